@@ -1,0 +1,76 @@
+"""An LLM agent that works in your notebook, on your live data."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from .agent.configurator import Configurator as Configurator
+    from .agent.configurator import Extension as Extension
+    from .agent.controls import Budget as Budget
+    from .agent.controls import Cancellable as Cancellable
+    from .agent.controls import Interloper as Interloper
+    from .agent.controls import StepLimit as StepLimit
+    from .agent.core import Agent as Agent
+    from .agent.listeners import InMemoryListener as InMemoryListener
+    from .agent.listeners import RateLimitedListener as RateLimitedListener
+    from .agent.listeners import TerminalListener as TerminalListener
+    from .agent.listeners import TokenLogListener as TokenLogListener
+    from .agent.model import ModelError as ModelError
+    from .agent.result import TurnResult as TurnResult
+    from .agent.tool import Tool as Tool
+    from .agent.tool import ToolContext as ToolContext
+    from .agent.tool import ToolError as ToolError
+    from .agent.tool import ToolResult as ToolResult
+    from .agent.tool import tool as tool
+    from .factory import build_agent as build_agent
+    from .models.transport import Transport as Transport
+    from .notebook.summaries import register_summary as register_summary
+
+__version__ = "0.1.0"
+
+# Loaded on first use: the model host and the kernel each need only their own half.
+_EXPORTS = {
+    "agent.configurator": ("Configurator", "Extension"),
+    "agent.controls": ("Budget", "Cancellable", "Interloper", "StepLimit"),
+    "agent.core": ("Agent",),
+    "agent.listeners": (
+        "InMemoryListener",
+        "RateLimitedListener",
+        "TerminalListener",
+        "TokenLogListener",
+    ),
+    "agent.model": ("ModelError",),
+    "agent.result": ("TurnResult",),
+    "agent.tool": ("Tool", "ToolContext", "ToolError", "ToolResult", "tool"),
+    "factory": ("build_agent",),
+    "models.transport": ("Transport",),
+    "notebook.summaries": ("register_summary",),
+}
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULE_OF[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]
+
+
+def load_ipython_extension(shell: InteractiveShell) -> None:
+    from .ipython.magics import load
+
+    load(shell)
+
+
+def unload_ipython_extension(shell: InteractiveShell) -> None:
+    from .ipython.magics import unload
+
+    unload(shell)

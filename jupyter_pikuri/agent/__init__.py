@@ -1,0 +1,1 @@
+"""The agent loop and its vocabulary. Imports no other part of the package."""

@@ -1,0 +1,89 @@
+"""The one policy that decides which calls run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from .configurator import Configurator, Extension, Gate
+from .events import Event, ToolRequested, TurnStarted
+from .model import dollars
+from .result import TurnEnded
+from .tool import AnyTool, Denied
+
+Policy = Literal["ask", "all", "read-only"]
+POLICIES: tuple[Policy, ...] = ("ask", "all", "read-only")
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    options: dict[str, str]
+    """Labels, by what a person types to pick them."""
+    call_id: str | None = None
+    words_option: str | None = None
+    """The option that free text goes with, if free text is welcome."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    option: str
+    words: str = ""
+
+
+Ask = Callable[[Question], Answer | None]
+"""Gives None if nobody is there to answer."""
+
+_OPTIONS = {"y": "Allow", "t": "Allow for this turn", "k": "Allow for this kernel", "n": "Deny"}
+
+
+class Approvals(Extension, Gate):
+    def __init__(
+        self,
+        policy: Policy = "ask",
+        ask: Ask = lambda question: None,
+        kernel_grants: set[str] | None = None,
+    ) -> None:
+        if policy not in POLICIES:
+            raise ValueError(f"The policy must be one of {', '.join(POLICIES)}, not {policy!r}.")
+        self._policy = policy
+        self._ask = ask
+        self._kernel_grants = set() if kernel_grants is None else kernel_grants
+        self._turn_grants: set[str] = set()
+
+    def configure(self, c: Configurator) -> None:
+        c.add_gate(self)
+        c.add_listener(self._forget_turn)
+
+    def _forget_turn(self, event: Event) -> None:
+        if isinstance(event, TurnStarted):
+            self._turn_grants.clear()
+
+    def offers(self, tool: AnyTool) -> bool:
+        return tool.read_only or self._policy != "read-only"
+
+    def asks_for(self, tool: AnyTool) -> bool:
+        granted = tool.grant in self._turn_grants | self._kernel_grants
+        return not (tool.read_only or self._policy == "all" or granted)
+
+    def admit(self, tool: AnyTool, call: ToolRequested) -> None:
+        if not self.asks_for(tool):
+            return
+        text = "Allow this call?" if call.code is None else "Run this in your kernel?"
+        answer = self._ask(Question(text, _OPTIONS, call.call_id, words_option="n"))
+        if answer is None:
+            cause = f"{tool.name} needs approval, and nobody is here to ask."
+            raise TurnEnded("failed", f"{cause} Pass --approve all, or set PIKURI_APPROVE=all.")
+        if answer.option == "t":
+            self._turn_grants.add(tool.grant)
+        elif answer.option == "k":
+            self._kernel_grants.add(tool.grant)
+        elif answer.option != "y":
+            words = f" They said: {answer.words}" if answer.words.strip() else ""
+            raise Denied(f"The user denied this call, so it did not run.{words}")
+
+    def may_spend_more(self, spent: float) -> bool:
+        text = f"This turn has cost {dollars(spent)} so far. Go on?"
+        answer = self._ask(Question(text, {"y": "Go on", "n": "End the turn"}))
+        return answer is not None and answer.option == "y"

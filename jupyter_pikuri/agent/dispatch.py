@@ -1,0 +1,180 @@
+"""A turn's tool calls: checked, admitted, run, and always given a result."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from .events import Notice, ToolFinished, ToolOutput, ToolRequested, ToolStarted
+from .history import Call, tagged
+from .model import Json
+from .outputs import Output, OutputLog, output_text, stream
+from .result import Step, StepStatus, TurnEnded
+from .secrets import StreamMask
+from .text import as_displayed, clip
+from .tool import AnyTool, Denied, Proposal, ToolContext, ToolError, ToolResult
+
+if TYPE_CHECKING:
+    from .core import Agent
+
+MAX_RESULT_LINES = 200
+MAX_RESULT_BYTES = 12_000
+_NUDGE_AFTER = 3
+_NUDGE = "You made this same call three times in a row. Try something else, or answer."
+
+
+class _Attempt:
+    """One call on its way, and what it has shown so far."""
+
+    def __init__(self, agent: Agent, call: Call) -> None:
+        self._agent = agent
+        self.call = call
+        self._requested: ToolRequested | None = None
+        self.started: float | None = None
+        self.log = OutputLog()
+        self._masks: dict[str, StreamMask] = defaultdict(lambda: StreamMask(agent.parts.secrets))
+        self._lock = threading.RLock()
+
+    def announce(self, proposal: Proposal | None = None) -> ToolRequested:
+        """Tell the listeners of the call, once."""
+        if not self._requested:
+            agent, call, proposal = self._agent, self.call, proposal or Proposal()
+            arguments = agent.parts.secrets.mask_all(call.arguments)
+            code = agent.parts.secrets.mask_all(proposal.code)
+            self._requested = ToolRequested(
+                agent.id, call.id, call.name, arguments, code, proposal.language, proposal.lasting
+            )
+            agent.emit(self._requested)
+        return self._requested
+
+    def show(self, output: Output) -> None:
+        with self._lock:
+            if output["output_type"] != "stream":
+                self.flush()
+                self._add(self._agent.parts.secrets.mask_all(output))
+            elif text := self._masks[output["name"]].feed(output["text"]):
+                self._add(stream(text, output["name"]))
+
+    def flush(self) -> None:
+        with self._lock:
+            for name, mask in self._masks.items():
+                if text := mask.flush():
+                    self._add(stream(text, name))
+
+    def _add(self, output: Output) -> None:
+        self.log.add(output)
+        self._agent.emit(ToolOutput(self._agent.id, self.call.id, output))
+
+
+class Dispatcher:
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self.steps: list[Step] = []
+
+    @property
+    def exhausted(self) -> bool:
+        return len(self.steps) >= self._agent.step_limit.max_steps
+
+    def skip(self, call: Call, why: str) -> Step:
+        return self._record(_Attempt(self._agent, call), "skipped", ToolResult(why, is_error=True))
+
+    def run(self, call: Call) -> Step:
+        self._agent.check()
+        if self.exhausted:
+            return self.skip(call, "Not run: the limit on tool calls is spent.")
+        attempt = _Attempt(self._agent, call)
+        status: StepStatus
+        try:
+            result = self._execute(attempt)
+            status = "error" if result.is_error else "ok"
+        except ToolError as error:
+            status = "denied" if isinstance(error, Denied) else "error"
+            result = self._failure(attempt, str(error))
+        except (Exception, SystemExit) as error:
+            status, result = "error", self._failure(attempt, f"{type(error).__name__}: {error}")
+        except (KeyboardInterrupt, TurnEnded) as stop:
+            denied = isinstance(stop, TurnEnded) and stop.status == "failed"
+            self._record(attempt, "denied" if denied else "cancelled", self._cut_short(attempt))
+            raise
+        return self._record(attempt, status, result)
+
+    def _execute(self, attempt: _Attempt) -> ToolResult:
+        agent = self._agent
+        tool, values = self._resolve(attempt.call)
+        proposal = tool.propose(values) if tool.propose else Proposal()
+        requested = attempt.announce(proposal)
+        if not proposal.harmless:
+            for gate in agent.parts.gates:
+                gate.admit(tool, requested)
+        agent.check()
+        agent.emit(ToolStarted(agent.id, attempt.call.id))
+        context = ToolContext(attempt.show, agent.check, attempt.log, attempt.flush)
+        bound = tool.arguments.bind(values, context)
+        attempt.started = time.monotonic()
+        value = tool(*bound.args, **bound.kwargs)
+        if inspect.isawaitable(value):
+            from .awaiting import run_to_end  # Scripts without async tools are spared asyncio.
+
+            value = run_to_end(value, agent.check)
+        return ToolResult.of(value)
+
+    def _resolve(self, call: Call) -> tuple[AnyTool, Json]:
+        offered = self._agent.tools
+        if call.name not in offered:
+            choices = f"The tools are: {', '.join(offered) or 'none'}."
+            if call.name in self._agent.parts.tools:
+                raise Denied(f"The user's policy does not allow {call.name}. {choices}")
+            raise ToolError(f"There is no tool named {call.name!r}. {choices}")
+        if call.fault:
+            raise ToolError(call.fault)
+        tool = offered[call.name]
+        try:
+            return tool, tool.arguments.validate(call.arguments)
+        except ValueError as problems:
+            raise ToolError(f"Invalid arguments for {call.name}:\n{problems}") from None
+
+    def _failure(self, attempt: _Attempt, text: str) -> ToolResult:
+        attempt.announce()
+        attempt.show(stream(text, "stderr"))
+        return ToolResult(text, is_error=True)
+
+    def _cut_short(self, attempt: _Attempt) -> ToolResult:
+        if attempt.started is None:
+            return ToolResult("Not run: the turn ended first.", outputs=[], is_error=True)
+        attempt.flush()
+        outputs = attempt.log.outputs()
+        printed = as_displayed("".join(map(output_text, outputs)))
+        text = "Interrupted while running, so it may have had part of its effect."
+        text += f" Output until then:\n{printed}" if printed else ""
+        return ToolResult(text, outputs=outputs, is_error=True)
+
+    def _record(self, attempt: _Attempt, status: StepStatus, result: ToolResult) -> Step:
+        agent, call, secrets = self._agent, attempt.call, self._agent.parts.secrets
+        seconds = 0.0 if attempt.started is None else time.monotonic() - attempt.started
+        secrets.refresh()  # The call may have loaded a key.
+        attempt.announce()
+        attempt.flush()
+        text = secrets.mask(result.text)
+        outputs: Sequence[Output] | None = result.outputs
+        if outputs is None:
+            if not attempt.log.outputs():
+                attempt.log.add(stream(text))
+            outputs = attempt.log.outputs()
+        text = clip(text, MAX_RESULT_LINES, MAX_RESULT_BYTES) if text.strip() else "(no output)"
+        if result.is_error:
+            text = f"Error: {text}"
+        arguments = secrets.mask_all(call.arguments)
+        earlier = [(step.name, step.arguments) for step in self.steps[1 - _NUDGE_AFTER :]]
+        repeats = status != "skipped" and earlier == [(call.name, arguments)] * (_NUDGE_AFTER - 1)
+        nudge = f"\n\n{tagged('notice', _NUDGE)}" if repeats else ""
+        agent.history.add_result(call.id, text + nudge, result.images)
+        step = Step(call.id, call.name, arguments, status, text, seconds)
+        self.steps.append(step)
+        agent.emit(ToolFinished(agent.id, step, secrets.mask_all(list(outputs))))
+        if repeats:
+            agent.emit(Notice(agent.id, "The model is repeating itself, and was told so."))
+        return step

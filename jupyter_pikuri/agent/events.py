@@ -1,0 +1,106 @@
+"""What happens in a turn, as listeners hear it. Secrets are already masked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .model import Json, Usage
+from .outputs import Output
+from .result import Step, TurnResult
+
+
+@dataclass(frozen=True)
+class Event:
+    agent_id: str
+
+
+@dataclass(frozen=True)
+class TurnStarted(Event):
+    prompt: str
+    model: str
+
+
+@dataclass(frozen=True)
+class TextDelta(Event):
+    text: str
+
+
+@dataclass(frozen=True)
+class ReasoningDelta(Event):
+    text: str
+
+
+@dataclass(frozen=True)
+class Progress(Event):
+    """A model is being downloaded or loaded."""
+
+    text: str
+    fraction: float | None
+
+
+@dataclass(frozen=True)
+class Retrying(Event):
+    """The call failed and will be made again. Its deltas so far are void."""
+
+    text: str
+    delay: float
+
+
+@dataclass(frozen=True)
+class ReplyFinished(Event):
+    model: str
+    usage: Usage
+    context_window: int | None
+
+
+@dataclass(frozen=True)
+class ToolRequested(Event):
+    call_id: str
+    name: str
+    arguments: Json
+    code: str | None = None
+    """The source that the call would run or add, if it has any."""
+    language: str = ""
+    lasting: bool = False
+    """Its outputs are part of the answer, rather than a look along the way."""
+
+
+@dataclass(frozen=True)
+class ToolStarted(Event):
+    call_id: str
+
+
+@dataclass(frozen=True)
+class ToolOutput(Event):
+    """Live output. It may come from any thread."""
+
+    call_id: str
+    output: Output
+
+
+@dataclass(frozen=True)
+class ToolFinished(Event):
+    step: Step
+    outputs: list[Output]
+    """All that the person should see, in place of the live output."""
+
+
+@dataclass(frozen=True)
+class Steered(Event):
+    text: str
+
+
+@dataclass(frozen=True)
+class Notice(Event):
+    text: str
+
+
+@dataclass(frozen=True)
+class TurnFinished(Event):
+    result: TurnResult
+    kept: bool
+    """False if the turn failed before any reply, and so left the conversation as it was."""
+
+
+Listener = Callable[[Event], None]

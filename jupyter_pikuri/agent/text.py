@@ -1,0 +1,58 @@
+"""Making text fit to show or send."""
+
+from __future__ import annotations
+
+import re
+
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[@-_])")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+_SURROGATES = re.compile(r"[\ud800-\udfff]")
+_HIDDEN = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff]"
+)
+
+
+def encodable(text: str) -> str:
+    """Replace lone surrogates, which no provider or notebook file accepts."""
+    return text if text.isascii() else _SURROGATES.sub("\ufffd", text)
+
+
+def without_escapes(text: str) -> str:
+    return encodable(_CONTROLS.sub("", _ESCAPES.sub("", text)))
+
+
+def as_displayed(text: str) -> str:
+    """What a terminal would leave on screen: no colours, and each progress line's last state."""
+    text = without_escapes(text)
+    if "\r" not in text:
+        return text
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
+
+
+def reveal_hidden(code: str) -> str:
+    """Spell out the characters that could make code read differently from how it runs."""
+    code = code.replace("\r\n", "\n")
+    return encodable(_HIDDEN.sub(lambda match: f"⟨U+{ord(match[0]):04X}⟩", code))
+
+
+def one_line(text: str, limit: int) -> str:
+    line = " ".join(without_escapes(text[: limit * 8]).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def clip(text: str, max_lines: int, max_bytes: int) -> str:
+    """Keep the head and the tail within both limits, and mark the cut."""
+    data = encodable(text).encode()
+    if len(data) <= max_bytes and data.count(b"\n") < max_lines:
+        return data.decode()
+    lines, size = max_lines // 2, max_bytes // 2
+    head = b"\n".join(data[:size].split(b"\n")[:lines])
+    tail = b"\n".join(data[max(len(head), len(data) - size) :].split(b"\n")[-lines:])
+    cut = data[len(head) : len(data) - len(tail)]
+    breaks = max(cut.count(b"\n") - 1, 0)
+    mark = f"[… {count(breaks, 'line')}, {count(len(cut), 'byte')} cut …]"
+    return f"{head.decode(errors='ignore')}\n{mark}\n{tail.decode(errors='ignore')}"

@@ -1,0 +1,80 @@
+"""The one place where an agent's parts are wired together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from .agent.approval import Approvals
+from .agent.configurator import Configurator
+from .agent.controls import Budget, Cancellable, Interloper, StepLimit
+from .agent.core import Agent
+from .agent.history import History
+from .agent.model import Model
+from .agent.typed_answers import ask_by_typing
+from .notebook.context import NotebookContext, Told
+from .notebook.prompt import READ_ONLY_PROMPT, SYSTEM_PROMPT
+from .notebook.tools import InlineCell, KernelTools
+from .notebook.tracebacks import LatestError
+from .notebook.variables import notebook_tools
+from .settings import COST_CHECKPOINT, Settings
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+
+@dataclass(frozen=True)
+class NotebookParts:
+    shell: InteractiveShell
+    errors: LatestError
+    told: Told
+    on_inline_cell: Callable[[InlineCell], object] = lambda cell: None
+
+    @classmethod
+    def of_this_shell(cls) -> NotebookParts | None:
+        from IPython.core.getipython import get_ipython
+
+        shell = get_ipython()
+        return cls(shell, LatestError(shell), Told()) if shell else None
+
+
+def build_agent(
+    *,
+    llm: Model,
+    settings: Settings | None = None,
+    approvals: Approvals | None = None,
+    notebook: NotebookParts | None = None,
+    history: History | None = None,
+    cancellable: Cancellable | None = None,
+    interloper: Interloper | None = None,
+    configure: Callable[[Configurator], object] | None = None,
+) -> Agent:
+    """The agent of `%%agent`. Outside IPython, it has only the tools that `configure` adds."""
+    limits = settings or Settings()
+    policy = approvals or Approvals(limits.approve, ask_by_typing)
+    notebook = notebook or NotebookParts.of_this_shell()
+
+    def wire(c: Configurator) -> None:
+        c.add_extension(policy)
+        if notebook:
+            context = NotebookContext(notebook.shell, notebook.errors, notebook.told)
+            c.add_extension(context)
+            c.add_extension(KernelTools(notebook.shell, context, notebook.on_inline_cell))
+            c.add_tools(notebook_tools(notebook.shell))
+            c.append_system_prompt(SYSTEM_PROMPT)
+        if limits.approve == "read-only":
+            c.append_system_prompt(READ_ONLY_PROMPT)
+        if configure:
+            configure(c)
+
+    may_exceed = None if limits.max_cost else policy.may_spend_more
+    return Agent(
+        llm,
+        step_limit=StepLimit(limits.max_steps),
+        budget=Budget(limits.max_cost or COST_CHECKPOINT, limits.timeout, may_exceed),
+        history=history,
+        cancellable=cancellable,
+        interloper=interloper,
+        configure=wire,
+    )

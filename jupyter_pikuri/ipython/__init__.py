@@ -1,0 +1,1 @@
+"""The magics, and all that depends on the kind of shell or frontend."""

@@ -1,0 +1,85 @@
+"""The line of `%%agent`, and getting the cell to the magic untouched."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from dataclasses import dataclass, field
+
+from ..settings import DECLARED, suggestion
+from .failures import AgentError
+
+AGENT_TYPES = ("notebook",)
+_SETTINGS = {"model": "M", "approve": "POLICY", "max_steps": "N", "max_cost": "USD", "timeout": "S"}
+FLAGS = {
+    **{
+        f"--{name.replace('_', '-')}": (value, DECLARED[name].metadata["help"])
+        for name, value in _SETTINGS.items()
+    },
+    "--name": ("N", "A separate conversation."),
+    "--type": ("T", f"The agent type: {', '.join(f'`{name}`' for name in AGENT_TYPES)}."),
+    "--out": ("VAR", "Store the `TurnResult` in this variable."),
+    "--fresh": ("", "Ask the model, whatever it said to this prompt before."),
+}
+_FLAG = re.compile(r"\s*(--?[A-Za-z][\w-]*)")
+_VALUE = re.compile(r"""(?:=|\s+)(?:"([^"]*)"|'([^']*)'|(?!--)(\S+))""")
+_MAGIC = re.compile(r"\s*(%%?)agent(?:[ \t]+(.*?))?\s*", re.S)
+
+
+@dataclass
+class Options:
+    settings: dict[str, str] = field(default_factory=dict)
+    name: str = "default"
+    type: str = "notebook"
+    out: str | None = None
+    fresh: bool = False
+    text: str = ""
+    """What follows the flags on the line."""
+
+
+def parse_flags(line: str) -> Options:
+    options, at = Options(), 0
+    while match := _FLAG.match(line, at):
+        flag, at = match[1], match.end()
+        if flag not in FLAGS:
+            raise AgentError(f"There is no flag {flag}. {suggestion(flag, FLAGS)}")
+        name = flag[2:].replace("-", "_")
+        if not FLAGS[flag][0]:
+            setattr(options, name, True)
+            continue
+        if not (given := _VALUE.match(line, at)):
+            raise AgentError(f"{flag} needs a value: {flag} {FLAGS[flag][0]}.")
+        value, at = given[given.lastindex or 0], given.end()
+        if name in _SETTINGS:
+            options.settings[name] = value
+        else:
+            setattr(options, name, value)
+    options.text = line[at:].strip()
+    _check(options)
+    return options
+
+
+def _check(options: Options) -> None:
+    # Editors turn two hyphens into a dash. Taken as prose, `--approve read-only` would be lost.
+    words = (
+        re.sub("^[\u2013\u2014]+", "--", word).partition("=")[0] for word in options.text.split()
+    )
+    if late := next((word for word in words if word in FLAGS), None):
+        raise AgentError(f"Write {late} with two hyphens, before any of the prompt.")
+    if options.type not in AGENT_TYPES:
+        raise AgentError(f"There is no agent type {options.type}. Known: {', '.join(AGENT_TYPES)}.")
+    if options.out is not None and (
+        not options.out.isidentifier() or keyword.iskeyword(options.out)
+    ):
+        raise AgentError(f"--out needs a variable's name, and {options.out!r} is none.")
+
+
+def call_magic_directly(lines: list[str]) -> list[str]:
+    """An input transformer. IPython's own would strip `>>>` from a prompt, and act on a `?`."""
+    start = next((i for i, line in enumerate(lines) if line.strip()[:1] not in ("", "#")), None)
+    if start is None or not (match := _MAGIC.fullmatch(lines[start])):
+        return lines
+    line, body = match[2] or "", "".join(lines[start + 1 :])
+    if match[1] == "%%":
+        return [f"get_ipython().run_cell_magic('agent', {line!r}, {body or chr(10)!r})\n"]
+    return lines if body.strip() else [f"get_ipython().run_line_magic('agent', {line!r})\n"]

@@ -1,0 +1,87 @@
+"""Every use of ipykernel's private API.
+
+A frontend's messages queue behind the running cell, so a click could never answer it. The tap
+reads them off the shell socket as they arrive.
+"""
+
+from __future__ import annotations
+
+import hmac
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ..agent.model import Json
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+Receive = Callable[[Json], None]
+_PUMP_SECONDS = 0.005
+
+
+def kernel_of(shell: InteractiveShell) -> Any:
+    return getattr(shell, "kernel", None)
+
+
+def can_prompt(kernel: Any) -> bool:
+    """False under nbclient and its kin, where nobody watches."""
+    return bool(kernel.get_parent().get("content", {}).get("allow_stdin"))
+
+
+class ShellTap:
+    """Delivers the messages of chosen comms at once, while a cell runs."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._session = getattr(kernel, "session", None)
+        self._stream: Any = getattr(kernel, "shell_stream", None)
+        self._forward: Any = getattr(self._stream, "_recv_callback", None)
+        # ipykernel 7 reads the socket on a thread of its own. In 6 nobody does during a cell.
+        self._threaded = getattr(kernel, "shell_channel_thread", None) is not None
+        self._receivers: dict[str, Receive] = {}
+        self._pumped_at = 0.0
+        self.works = self._forward is not None and self._session is not None
+
+    @property
+    def heard_until(self) -> float:
+        """The time up to which any message has been delivered."""
+        return time.monotonic() if self._threaded else self._pumped_at
+
+    def listen(self, comm_id: str, receive: Receive) -> None:
+        if self.works:
+            self._receivers[comm_id] = receive
+            self._stream._recv_callback = self._tap
+
+    def forget(self, comm_id: str) -> None:
+        if self._receivers.pop(comm_id, None) and not self._receivers:
+            self._stream._recv_callback = self._forward
+
+    def pump(self) -> None:
+        """Call this in every wait."""
+        if self._threaded or not self._receivers:
+            return
+        due = time.monotonic() >= self._pumped_at + _PUMP_SECONDS
+        if due and threading.current_thread() is threading.main_thread():
+            import zmq
+
+            self._stream.flush(zmq.POLLIN)
+            self._pumped_at = time.monotonic()
+
+    def _tap(self, frames: list[Any]) -> Any:
+        content = self._comm_content(frames)
+        if receive := self._receivers.get(content.get("comm_id", "")):
+            return receive(content.get("data") or {})
+        return self._forward(frames)
+
+    def _comm_content(self, frames: list[Any]) -> Json:
+        session: Any = self._session
+        try:
+            signature, *signed = session.feed_identities([bytes(f) for f in frames])[1][:5]
+            # Not `deserialize`: it remembers the signature, and would refuse the message later.
+            if not hmac.compare_digest(signature, session.sign(signed)):
+                return {}
+            is_comm = session.unpack(signed[0])["msg_type"] == "comm_msg"
+            return dict(session.unpack(signed[3])) if is_comm else {}
+        except (ValueError, LookupError, TypeError):
+            return {}  # The kernel reports it.

@@ -1,0 +1,1 @@
+"""The agent's view of a notebook: its variables, its errors, and running code in it."""

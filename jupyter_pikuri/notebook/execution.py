@@ -1,0 +1,101 @@
+"""Running code as a cell would run, from inside the agent's own cell."""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.page import as_hook, display_page
+
+from ..agent.awaiting import run_to_end
+from .capture import Show, captured, display_output, replaced
+from .tracebacks import short_traceback
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+
+class ExitRefused(RuntimeError):
+    pass
+
+
+def _refuse_exit() -> None:
+    raise ExitRefused("exit() would end the user's kernel, so it does nothing here.")
+
+
+@contextmanager
+def _attributes_set(target: object, **values: object) -> Iterator[None]:
+    before = {name: getattr(target, name) for name in values}
+    try:
+        for name, value in values.items():
+            setattr(target, name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(target, name, value)
+
+
+def _result_hook(shell: InteractiveShell, code: str, show: Show) -> Callable[[object], None]:
+    """Shows a cell's value without IPython's own hook, which would rebind `_` and `Out`."""
+
+    def hook(value: object) -> None:
+        if value is None or shell.displayhook.semicolon_at_end_of_expression(code):
+            return
+        formatter: Any = shell.display_formatter
+        data, metadata = formatter.format(value)
+        if data:
+            show(display_output(data, metadata, "execute_result"))
+
+    return hook
+
+
+@contextmanager
+def _figures_shown(show: Show) -> Iterator[None]:
+    """The inline backend displays new figures by itself. Others, as in a terminal, do not."""
+    pyplot: Any = sys.modules.get("matplotlib.pyplot")
+    before = set(pyplot.get_fignums()) if pyplot else set()
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        for number in sorted(set(pyplot.get_fignums()) - before):
+            picture, figure = io.BytesIO(), pyplot.figure(number)
+            figure.savefig(picture, format="png")
+            show(display_output({"image/png": picture.getvalue(), "text/plain": repr(figure)}))
+
+
+def run_code(shell: InteractiveShell, code: str, show: Show) -> BaseException | None:
+    """Run `code`, sending its outputs to `show`, and give its error. An interrupt is raised."""
+    reported: list[BaseException] = []
+
+    def note_error(exc_tuple: Any = None, *args: object, **kwargs: object) -> None:
+        # Some magics, and failing reprs, report an error here and then carry on.
+        error = exc_tuple[1] if isinstance(exc_tuple, tuple) else sys.exception()
+        reported.extend(filter(None, [error]))
+
+    quiet = dict.fromkeys(("showtraceback", "showsyntaxerror", "showindentationerror"), note_error)
+    pager = as_hook(display_page)
+    outer_result = shell.displayhook.exec_result
+    with (
+        captured(shell, show),
+        replaced(shell, ask_exit=_refuse_exit, set_next_input=lambda *a, **k: None, **quiet),
+        _attributes_set(shell, loop_runner=run_to_end),
+        _attributes_set(shell.hooks, show_in_pager=lambda *a, **k: pager(shell, *a, **k)),
+        shell.display_trap,
+        _attributes_set(sys, displayhook=_result_hook(shell, shell.transform_cell(code), show)),
+        _figures_shown(show),
+    ):
+        result = shell.run_cell(code)
+    shell.displayhook.exec_result = outer_result
+    errors = [*filter(None, (result.error_before_exec, result.error_in_exec)), *reported]
+    if any(isinstance(error, KeyboardInterrupt) for error in errors):
+        raise KeyboardInterrupt
+    if not errors:
+        return None
+    lines = short_traceback(shell, errors[0])
+    name = type(errors[0]).__name__
+    message = next((line for line in lines if name in line.partition(":")[0]), name)
+    evalue = message.partition(": ")[2]
+    show({"output_type": "error", "ename": name, "evalue": evalue, "traceback": lines})
+    return errors[0]

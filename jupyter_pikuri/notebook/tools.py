@@ -1,0 +1,136 @@
+"""The tools that work in any kernel: scratch code, inspection and inline cells."""
+
+from __future__ import annotations
+
+import builtins
+import types
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from textwrap import indent
+from typing import TYPE_CHECKING, Literal
+
+from ..agent.configurator import Configurator, Extension
+from ..agent.events import Event, TurnFinished
+from ..agent.model import Json
+from ..agent.tool import Proposal, Tool, ToolContext, ToolError, ToolResult
+from .context import NotebookContext
+from .execution import run_code
+from .inspection import details
+from .results import as_result
+from .scratch import Scratch
+from .variables import secret_values
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+CODE = "code and cells"
+
+
+@dataclass(frozen=True)
+class InlineCell:
+    source: str
+    cell_type: str
+    failed: bool = False
+
+    def as_code(self, alone: bool) -> str:
+        """Source that does the same as part of one code cell."""
+        if self.cell_type != "code":
+            return indent(self.source, "# ")
+        first, _, body = self.source.lstrip().partition("\n")
+        if alone or not first.startswith("%%"):
+            return self.source
+        magic, _, line = first[2:].partition(" ")
+        return f"get_ipython().run_cell_magic({magic!r}, {line!r}, {body!r})"
+
+
+def _remedy(error: BaseException | None) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        return "To install a package, use insert_cell with `%pip install PACKAGE`."
+    return ""
+
+
+class KernelTools(Extension):
+    def __init__(
+        self,
+        shell: InteractiveShell,
+        context: NotebookContext,
+        on_inline_cell: Callable[[InlineCell], object],
+    ) -> None:
+        self._shell = shell
+        self._context = context
+        self._on_inline_cell = on_inline_cell
+        self._scratch = Scratch(shell)
+
+    def configure(self, c: Configurator) -> None:
+        c.add_tool(Tool(self.run_python, grant=CODE, propose=self._propose_scratch))
+        c.add_tool(Tool(self.inspect, read_only=True))
+        c.add_tool(Tool(self.insert_cell, grant=CODE, propose=self._propose_cell))
+        c.add_secrets(lambda: secret_values(self._shell.user_ns | self._scratch.own))
+        c.add_listener(self._end_scratch)
+
+    def _end_scratch(self, event: Event) -> None:
+        if isinstance(event, TurnFinished):
+            self._scratch.clear()
+
+    def _propose_scratch(self, arguments: Json) -> Proposal:
+        self._scratch.check(arguments["code"])
+        return Proposal(arguments["code"])
+
+    def _propose_cell(self, arguments: Json) -> Proposal:
+        is_code = arguments["cell_type"] == "code"
+        language = "python" if is_code else "markdown"
+        harmless = not (is_code and arguments["run"])
+        return Proposal(arguments["source"], language, lasting=True, harmless=harmless)
+
+    def run_python(self, code: str, context: ToolContext) -> ToolResult:
+        """Run scratch Python on the user's live variables, to look or to compute an answer.
+        Gives prints, the last expression and plots. Names it binds last only for this turn."""
+        with self._scratch.entered(code) as bound:
+            error = run_code(self._shell, code, context.show)
+        context.check()  # The code may have swallowed an interrupt.
+        context.flush()
+        own = self._scratch.own
+        names = [n for n in bound if n[0] != "_" and type(own[n]) is not types.ModuleType]
+        scratch_only = (
+            f"Scratch only, not in the notebook: {', '.join(names[:20])}" if names else ""
+        )
+        return as_result(context.log.outputs(), [scratch_only, _remedy(error)], bool(error))
+
+    def inspect(self, name: str) -> str:
+        """A variable's full schema and first values. Takes a bare name, not an expression."""
+        name = name.strip().removeprefix("@")
+        if not name.isidentifier():
+            raise ToolError(f"{name!r} is not a name. For an expression, use run_python.")
+        for namespace in (self._scratch.own, self._shell.user_ns, vars(builtins)):
+            if name in namespace:
+                return details(namespace[name])
+        raise ToolError(f"There is no variable named {name}.")
+
+    def insert_cell(
+        self,
+        source: str,
+        context: ToolContext,
+        cell_type: Literal["code", "markdown"] = "code",
+        run: bool = True,
+    ) -> ToolResult:
+        """Add a cell whose effects last, and run it in the user's namespace. Gives its outputs."""
+        where = "This frontend cannot add cells, so the user sees it inline in your answer."
+        if cell_type != "code" or not run:
+            self._on_inline_cell(InlineCell(source, cell_type))
+            return ToolResult(f"Not run. {where}", outputs=[])
+        result = self.run_as_cell(source, context, [where])
+        self._on_inline_cell(InlineCell(source, cell_type, failed=result.is_error))
+        return result
+
+    def run_as_cell(self, source: str, context: ToolContext, notes: list[str]) -> ToolResult:
+        try:
+            error = run_code(self._shell, source, context.show)
+        finally:
+            self._scratch.give_way(source)
+        context.check()  # The code may have swallowed an interrupt.
+        context.flush()
+        if isinstance(error, NameError) and error.name in self._scratch.own:
+            notes = [*notes, f"`{error.name}` exists only in scratch. A cell must define it."]
+        result = as_result(context.log.outputs(), [*notes, _remedy(error)], bool(error))
+        variables = self._context.changed_variables(source)
+        return replace(result, text=f"{result.text}\n{variables}".rstrip())

@@ -1,0 +1,171 @@
+"""A turn so far, built from its events."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..agent import events
+from ..agent.approval import Question
+from ..agent.listeners import STATUS_WORDS
+from ..agent.model import Usage
+from ..agent.outputs import Output, OutputLog
+from ..agent.result import Step, TurnStatus
+from ..agent.text import count
+
+_ids = itertools.count()
+
+
+@dataclass(eq=False)
+class Block:
+    id: int = field(default_factory=lambda: next(_ids), init=False)
+    version: int = field(default=0, init=False)
+    """Goes up with each change, so that renderers can keep what they made."""
+
+
+@dataclass(eq=False)
+class Prose(Block):
+    kind: Literal["text", "reasoning"]
+    pieces: list[str] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces)
+
+
+@dataclass(eq=False)
+class Note(Block):
+    kind: Literal["notice", "steering"]
+    text: str
+
+
+@dataclass(eq=False)
+class Card(Block):
+    call: events.ToolRequested
+    started: bool = False
+    asking: bool = False
+    live: OutputLog = field(default_factory=OutputLog)
+    finished: events.ToolFinished | None = None
+
+    @property
+    def step(self) -> Step | None:
+        return self.finished.step if self.finished else None
+
+    @property
+    def outputs(self) -> list[Output]:
+        return self.finished.outputs if self.finished else self.live.outputs()
+
+    @property
+    def status(self) -> str:
+        if self.step:
+            return STATUS_WORDS[self.step.status]
+        return "needs approval" if self.asking else "running" if self.started else "waiting"
+
+
+@dataclass(eq=False)
+class Asking(Block):
+    question: Question
+
+
+@dataclass(eq=False)
+class Footer(Block):
+    model: str = ""
+    usage: Usage = field(default_factory=Usage)
+    context_used: int = 0
+    context_window: int | None = None
+    progress: events.Progress | None = None
+    status: TurnStatus | None = None
+
+    @property
+    def facts(self) -> list[str]:
+        facts: list[str] = [self.status] if self.status and self.status != "done" else []
+        facts = [*facts, self.model] if self.model else facts
+        if self.usage.calls:
+            facts += [count(self.usage.calls, "model call"), str(self.usage)]
+        if self.context_used and self.context_window:
+            share = self.context_used / self.context_window
+            facts.append(f"context {'<1%' if share < 0.005 else f'{share:.0%}'} used")
+        elif self.context_used:
+            facts.append(f"context {self.context_used:,} tokens")
+        return facts
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self.body: list[Block] = []
+        self.footer = Footer()
+        self.asking: Asking | None = None
+        self._cards: dict[str, Card] = {}
+        self._reply_start = 0
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [*self.body, *filter(None, [self.asking]), self.footer]
+
+    def ask(self, question: Question) -> None:
+        self.asking = Asking(question)
+        self._mark_card(question, asking=True)
+
+    def answered(self, question: Question) -> None:
+        self.asking = None
+        self._mark_card(question, asking=False)
+
+    def _mark_card(self, question: Question, asking: bool) -> None:
+        if card := self._cards.get(question.call_id or ""):
+            card.asking = asking
+            card.version += 1
+
+    def __call__(self, event: events.Event) -> None:
+        changed: Block = self.footer
+        if self.footer.progress:
+            self.footer.progress = None
+            self.footer.version += 1
+        match event:
+            case events.TextDelta() | events.ReasoningDelta():
+                changed = self._prose(
+                    "text" if isinstance(event, events.TextDelta) else "reasoning"
+                )
+                changed.pieces.append(event.text)
+            case events.ToolOutput():
+                changed = self._cards[event.call_id]
+                changed.live.add(event.output)
+            case events.TurnStarted():
+                self.footer.model = event.model
+            case events.Progress():
+                self.footer.progress = event
+            case events.Retrying():
+                del self.body[self._reply_start :]
+                self._add(Note("notice", event.text))
+            case events.Notice():
+                self._add(Note("notice", event.text))
+            case events.Steered():
+                self._add(Note("steering", event.text))
+            case events.ReplyFinished():
+                self._reply_start = len(self.body)
+                self.footer.usage += event.usage
+                self.footer.context_used = event.usage.input_tokens + event.usage.output_tokens
+                self.footer.context_window = event.context_window
+            case events.ToolRequested():
+                self._cards[event.call_id] = Card(event)
+                self._add(self._cards[event.call_id])
+            case events.ToolStarted():
+                changed = self._cards[event.call_id]
+                changed.started = True
+            case events.ToolFinished():
+                changed = self._cards[event.step.id]
+                changed.finished, changed.live = event, OutputLog()
+            case events.TurnFinished():
+                self.footer.status = event.result.status
+        changed.version += 1
+
+    def _add(self, block: Block) -> None:
+        self.body.append(block)
+        self._reply_start = len(self.body)
+
+    def _prose(self, kind: Literal["text", "reasoning"]) -> Prose:
+        last = self.body[-1] if len(self.body) > self._reply_start else None
+        if not (isinstance(last, Prose) and last.kind == kind):
+            last = Prose(kind)
+            self.body.append(last)
+        return last

@@ -1,0 +1,160 @@
+"""Blocks as HTML.
+
+Layout is in inline styles of theme-neutral greys, which is all that survives in an untrusted
+notebook. The style sheet adds colour where it is allowed.
+"""
+
+from __future__ import annotations
+
+import base64
+import re
+from functools import cache
+from pathlib import Path
+
+from ..agent.listeners import call_source, duration
+from ..agent.outputs import Output, output_text
+from ..agent.text import as_displayed, clip, one_line
+from .blocks import Asking, Block, Card, Footer, Note, Prose, Transcript
+from .markup import PRE_STYLE, code_html, escape, markdown_html, table_html
+
+# MathJax would otherwise typeset dollar signs, and TeX can make links.
+ROOT_CLASSES = "pk-turn tex2jax_ignore mathjax_ignore"
+_LINE = "1px solid rgba(128,128,128,0.3)"
+_QUIET = "opacity:0.75;font-size:0.9em"
+_MARKS = {"done": "✓", "failed": "✗", "denied": "⊘", "stopped": "■", "not run": "○"}
+_LONGEST_HTML = 200_000
+_BASE64 = re.compile(r"[A-Za-z0-9+/=\s]+")
+
+
+@cache
+def style_sheet() -> str:
+    css = Path(__file__).with_name("transcript.css").read_text("utf-8")
+    return " ".join(re.sub(r"/\*.*?\*/", "", css, flags=re.S).split())
+
+
+class Renderer:
+    """Renders each block once for each of its versions."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript = transcript
+        self._made: dict[int, tuple[int, str]] = {}
+
+    def blocks(self) -> dict[int, str]:
+        made = {}
+        for block in self._transcript.blocks:
+            version, old = block.version, self._made.get(block.id)
+            made[block.id] = old if old and old[0] == version else (version, block_html(block))
+        self._made = made
+        return {block_id: text for block_id, (_, text) in made.items()}
+
+    def page(self) -> str:
+        """The turn as static output."""
+        body = "".join(self.blocks().values())
+        # On one line: in nbconvert's Markdown, a blank line would end the HTML.
+        body = body.replace("\r", "").replace("\n", "&#10;")
+        return f'<div class="{ROOT_CLASSES}"><style>{style_sheet()}</style>{body}</div>'
+
+
+def block_html(block: Block) -> str:
+    match block:
+        case Prose(kind="text"):
+            return f'<div class="pk-text">{markdown_html(block.text)}</div>'
+        case Prose():
+            thought = f'<div style="white-space:pre-wrap">{escape(block.text.strip())}</div>'
+            return (
+                f'<details class="pk-reasoning" style="{_QUIET};margin:4px 0">'
+                f"<summary>Reasoning</summary>{thought}</details>"
+            )
+        case Note():
+            label = "<b>You:</b> " if block.kind == "steering" else ""
+            style = f"margin:6px 0;padding:2px 8px;border-left:{_LINE};white-space:pre-wrap"
+            return f'<div class="pk-{block.kind}" style="{style}">{label}{escape(block.text)}</div>'
+        case Card():
+            return _card(block)
+        case Asking():
+            return _question(block)
+    assert isinstance(block, Footer)
+    return _footer(block)
+
+
+def _card(card: Card) -> str:
+    call, step, status, outputs = card.call, card.step, card.status, card.outputs
+    source = call_source(call)
+    if call.language == "markdown" and step:
+        body = f'<div class="pk-text" style="padding:0 10px">{markdown_html(source)}</div>'
+    elif call.code is None and not call.arguments:
+        body = ""
+    else:
+        body = code_html(source, "json" if call.code is None else call.language)
+    body += "".join(map(output_html, outputs))
+    pictured = any(mime.startswith("image/") for o in outputs for mime in o.get("data", ()))
+    is_open = not step or pictured or (call.lasting and step.status == "ok")
+    gist = source if call.code is not None else ", ".join(map(str, call.arguments.values()))
+    took = f" · {duration(step.seconds)}" if step and step.seconds else ""
+    state = f"{_MARKS.get(status, '●')} {status}{took}"
+    return (
+        f'<details class="pk-card pk-{status.replace(" ", "-")}"{" open" * is_open} '
+        f'style="margin:6px 0;border:{_LINE};border-radius:4px">'
+        f'<summary style="padding:4px 10px;cursor:pointer">'
+        f"<b>{escape(one_line(call.name, 64))}</b> "
+        f'<span class="pk-gist" style="{_QUIET}">{escape(one_line(gist, 70))}</span> '
+        f'<span class="pk-status" style="font-size:0.9em">{state}</span></summary>{body}</details>'
+    )
+
+
+def output_html(output: Output) -> str:
+    data = {mime: v for mime, v in output.get("data", {}).items() if isinstance(v, str)}
+    if svg := data.get("image/svg+xml"):  # As an image, it can run and load nothing.
+        data["image/svg+xml"] = base64.b64encode(svg.encode(errors="replace")).decode()
+    for mime in ("image/png", "image/jpeg", "image/gif", "image/svg+xml"):
+        if _BASE64.fullmatch(data.get(mime, "")):
+            alt = escape(one_line(data.get("text/plain", "Output"), 100))
+            source = f"data:{mime};base64,{''.join(data[mime].split())}"
+            return _boxed(f'<img alt="{alt}" src="{source}" style="max-width:100%">')
+    if 0 < len(data.get("text/html", "")) < _LONGEST_HTML and (
+        safe := table_html(data["text/html"])
+    ):
+        return _boxed(safe)
+    if text := data.get("text/markdown") or data.get("text/latex"):
+        return _boxed(markdown_html(text[:_LONGEST_HTML]))
+    text = clip(as_displayed(output_text(output)).rstrip("\n"), 1000, 60_000)
+    failed = output["output_type"] == "error" or output.get("name") == "stderr"
+    tint = ";background:rgba(220,50,50,0.1)" if failed else ""
+    style = f"{PRE_STYLE};max-height:24em{tint}"
+    return f'<pre class="pk-output" style="{style}">{escape(text)}</pre>' if text else ""
+
+
+def _boxed(safe: str) -> str:
+    return f'<div class="pk-output" style="padding:6px 10px;overflow:auto">{safe}</div>'
+
+
+def _button(label: str, action: str, value: str = "") -> str:
+    data = f'data-action="{action}" data-value="{escape(value)}"'
+    return f'<button type="button" {data}>{escape(label)}</button>'
+
+
+def _question(block: Asking) -> str:
+    question = block.question
+    buttons = "".join(_button(label, "answer", key) for key, label in question.options.items())
+    if question.words_option:
+        label = f"{question.options[question.words_option]}, and say why"
+        data = f'data-value="{escape(question.words_option)}"'
+        buttons += f'<input type="text" {data} placeholder="{label}…" aria-label="{label}">'
+    stacked = " pk-stacked" if any(len(label) > 30 for label in question.options.values()) else ""
+    return (
+        f'<div class="pk-question" role="group" aria-label="{escape(question.text)}" '
+        f'data-question="{block.id}"><div role="alert">{escape(question.text)}</div>'
+        f'<div class="pk-choices{stacked}">{buttons}</div></div>'
+    )
+
+
+def _footer(footer: Footer) -> str:
+    facts = escape(" · ".join(footer.facts))
+    if progress := footer.progress:
+        fraction = progress.fraction
+        value = "" if fraction is None else f' value="{fraction:.3f}"'
+        share = "" if fraction is None else f" {fraction:.0%}"
+        facts = f"{escape(progress.text)} <progress{value}></progress>{share}"
+    working = "" if footer.status else " pk-working"
+    style = "opacity:0.75;font-size:0.85em;margin-top:6px"
+    return f'<div class="pk-footer{working}" style="{style}">{facts}</div>'

@@ -1,0 +1,31 @@
+"""A turn as plain text."""
+
+from __future__ import annotations
+
+from textwrap import indent
+
+from ..agent.listeners import call_source, duration
+from ..agent.outputs import output_text
+from ..agent.text import as_displayed, clip
+from .blocks import Block, Card, Footer, Note, Prose, Transcript
+
+
+def plain_text(transcript: Transcript) -> str:
+    return as_displayed("\n\n".join(filter(None, map(_block, transcript.blocks))))
+
+
+def _block(block: Block) -> str:
+    match block:
+        case Prose(kind="text"):
+            return block.text.strip()
+        case Note():
+            return f"[{block.text}]"
+        case Card():
+            took = f", {duration(block.step.seconds)}" if block.step and block.step.seconds else ""
+            outputs = clip("".join(map(output_text, block.outputs)).rstrip(), 60, 6000)
+            source = indent(call_source(block.call), "  | ", lambda line: True)
+            lines = [f"> {block.call.name} ({block.status}{took})", source, indent(outputs, "    ")]
+            return "\n".join(filter(None, lines))
+        case Footer() if block.facts:
+            return f"-- {' · '.join(block.facts)}"
+    return ""

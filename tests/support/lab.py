@@ -1,0 +1,143 @@
+"""A real JupyterLab in a real browser."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import nbformat
+from playwright.sync_api import expect
+
+from .kernels import ROOT, wait_for
+
+expect.set_options(timeout=40_000)
+SETTINGS = {
+    "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "@jupyterlab/docmanager-extension/plugin": {"autosave": False},
+}
+BROWSER_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+def chromium_path():
+    """None leaves it to Playwright's own copy."""
+    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+class Server:
+    def __init__(self, folder, environment, base_url="/", python=sys.executable):
+        self.root, self.token = folder / "root", uuid.uuid4().hex
+        self.root.mkdir()
+        for name, values in SETTINGS.items():
+            path = folder / "settings" / f"{name}.jupyterlab-settings"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(values))
+        places = {
+            "JUPYTER_RUNTIME_DIR": folder / "runtime",
+            "JUPYTER_CONFIG_DIR": folder / "config",
+            "JUPYTERLAB_SETTINGS_DIR": folder / "settings",
+            "JUPYTERLAB_WORKSPACES_DIR": folder / "workspaces",
+        }
+        options = [
+            *(
+                "--no-browser",
+                "--allow-root",
+                "--ip=127.0.0.1",
+                "--port=0",
+                "--expose-app-in-browser",
+            ),
+            f"--IdentityProvider.token={self.token}",
+            f"--ServerApp.base_url={base_url}",
+            "--LabApp.news_url=None",
+            "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+            "--LabApp.extension_manager=readonly",
+        ]
+        environment = {k: v for k, v in environment.items() if k != "PYTEST_CURRENT_TEST"}
+        with (folder / "server.log").open("w") as log:
+            self.process = subprocess.Popen(
+                [python, "-m", "jupyterlab", *options],
+                cwd=self.root,
+                env=environment | {name: str(path) for name, path in places.items()},
+                stdout=log,
+                stderr=log,
+            )
+        found = wait_for(
+            lambda: [p for p in (folder / "runtime").glob("jpserver-*.json") if p.stat().st_size],
+            90,
+        )
+        self.url = json.loads(found[0].read_text())["url"]
+
+    def close(self):
+        self.process.terminate()
+        self.process.wait(60)
+
+
+class Lab:
+    """One browser tab."""
+
+    def __init__(self, server, page):
+        self.server, self.page = server, page
+        self.requested = []
+        page.on("request", lambda request: self.requested.append(request.url))
+
+    def write(self, sources, kernel="ipykernel7", name=None):
+        cells = [nbformat.v4.new_code_cell(s) if isinstance(s, str) else s for s in sources]
+        spec = {"name": kernel, "display_name": kernel, "language": "python"}
+        path = self.server.root / (name or f"{uuid.uuid4().hex[:6]}/analysis.ipynb")
+        path.parent.mkdir(exist_ok=True)
+        nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": spec}), path)
+        return path
+
+    def open(self, sources, kernel="ipykernel7"):
+        return self.visit(self.write(sources, kernel))
+
+    def visit(self, path):
+        self.path = path
+        place = f"lab/workspaces/{uuid.uuid4().hex}/tree/{path.relative_to(self.server.root)}"
+        self.page.goto(f"{self.server.url}{place}?token={self.server.token}")
+        self.wait_until_idle()
+        self.page.evaluate("jupyterapp.shell.collapseLeft()")
+        return self
+
+    def wait_until_idle(self):
+        status = "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus"
+        self.page.wait_for_function(f"{status} === 'idle'", timeout=90_000)
+
+    def command(self, name, **arguments):
+        self.page.evaluate("([n, a]) => void jupyterapp.commands.execute(n, a)", [name, arguments])
+
+    def run_all(self):
+        self.command("notebook:run-all-cells")
+
+    def cell(self, index):
+        return self.page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .jp-Cell").nth(index)
+
+    def output(self, index):
+        return self.cell(index).locator(".jp-Cell-outputArea")
+
+    def button(self, name):
+        return self.page.locator(".jp-Notebook").get_by_role("button", name=name, exact=True)
+
+    def save(self):
+        self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+        notebook = nbformat.read(self.path, 4)
+        nbformat.validate(notebook)
+        return notebook
+
+    def theme(self, name):
+        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
+        expect(self.page.locator("body")).to_have_attribute(
+            "data-jp-theme-name", f"JupyterLab {name}"
+        )
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+    def screenshot(self, name):
+        self.page.screenshot(path=Path(ROOT, "screenshots", f"{name}.png"))
+
+    def close(self):
+        stop_kernels = "jupyterapp.serviceManager.sessions.shutdownAll().catch(() => {})"
+        self.page.evaluate(f"window.jupyterapp && {stop_kernels}")
+        self.page.context.close()
