@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 from hypothesis import settings
-from support.kernels import Kernel, write_kernelspecs
 from playwright.sync_api import sync_playwright
+from support.kernels import Kernel, write_kernelspecs
 from support.lab import BROWSER_FLAGS, Lab, Server, chromium_path
 from support.provider import Provider
 

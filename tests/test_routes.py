@@ -19,7 +19,7 @@ ROUTES = {
     "gemini": ("gemini/gemini-4-hydrogen", "/v1beta", "GEMINI_API_KEY"),
     "ollama": ("ollama_chat/qwen3", "", "OLLAMA_API_KEY"),
 }
-PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="  # noqa: E501
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 SIGNATURE = "c2lnbmF0dXJlLW9mLXRoZS1wcm92aWRlci10aGF0LWlzLWxvbmc="
 every_route = pytest.mark.parametrize("route", ROUTES)
 

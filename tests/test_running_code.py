@@ -166,7 +166,7 @@ def test_a_huge_plot_is_a_capped_image_or_a_note(vision, kernel, provider):
 
 def test_output_shows_while_the_code_runs(each_kernel, provider, tmp_path):
     flag = tmp_path / "go on"
-    code = f"import os, time\nprint('pro' + 'gress')\nwhile not os.path.exists({str(flag)!r}): time.sleep(.01)\n99"  # noqa: E501
+    code = f"import os, time\nprint('pro' + 'gress')\nwhile not os.path.exists({str(flag)!r}): time.sleep(.01)\n99"
     provider.will(cell(code), "Done")
     ran = each_kernel.start("%%agent\nGo")
     each_kernel.read(ran, lambda: "progress" in ran.everything)

@@ -72,7 +72,8 @@ class Audit(HTMLParser):
     def handle_starttag(self, tag, attributes):
         assert tag not in ("script", "iframe", "style", "svg", "button", "input", "link", "object")
         for name, value in attributes:
-            assert not name.startswith(("on", "data-")) and "url(" not in (value or "")[:200]
+            assert not name.startswith(("on", "data-"))
+            assert name != "style" or "url(" not in value
             assert name != "src" or value.startswith("data:image/")
             assert name != "href" or (tag == "a" and value.startswith("http://"))
 

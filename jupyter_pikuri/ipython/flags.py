@@ -83,3 +83,7 @@ def call_magic_directly(lines: list[str]) -> list[str]:
     if match[1] == "%%":
         return [f"get_ipython().run_cell_magic('agent', {line!r}, {body or chr(10)!r})\n"]
     return lines if body.strip() else [f"get_ipython().run_line_magic('agent', {line!r})\n"]
+
+
+# This makes a terminal skip it when judging whether Enter ends the cell.
+call_magic_directly.has_side_effects = True  # type: ignore[attr-defined]

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 import uuid
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TextIO
 
 from ..agent import events
 from ..agent.approval import Answer, Question
@@ -50,10 +50,10 @@ class View(Protocol):
 class TerminalView:
     def __init__(self) -> None:
         # Its own descriptor: while the agent's code runs, the usual one is captured.
-        self._own = None
-        if sys.stdout and sys.stdout is sys.__stdout__:
-            sys.stdout.flush()
-            self._own = open(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace")  # noqa: SIM115
+        self._own: TextIO | None = None
+        if (stdout := sys.__stdout__) and stdout is sys.stdout:
+            stdout.flush()
+            self._own = os.fdopen(os.dup(1), "w", encoding=stdout.encoding, errors="replace")
         self._listener = TerminalListener(self._own, ending=False)
 
     def __call__(self, event: events.Event) -> None:

@@ -52,7 +52,7 @@ def find_models(ollama_url: str, llama_cpp_url: str) -> list[Choice]:
         for name in llama_cpp.result()
     ]
     if find_spec("mistralrs"):
-        note = f"{DEFAULT_LOCAL_REPO} on this machine, after a {DEFAULT_LOCAL_SIZE} download"
+        note = f"{DEFAULT_LOCAL_REPO} on this machine, after a download of {DEFAULT_LOCAL_SIZE}"
         choices.append(Choice("local", note))
     return choices
 

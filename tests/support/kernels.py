@@ -23,7 +23,7 @@ def write_kernelspecs(folder):
             f"import sys; sys.path[:0] = {first!r}; import ipykernel.kernelapp as k, ipykernel;"
             f"assert ipykernel.__version__[0] == {name[-1]!r}; k.launch_new_instance()"
         )
-        argv = [sys.executable, "-c", start, "-f", "{connection_file}"]
+        argv = [sys.executable, "-c", start, "-f", "{connection_file}", "--log-level=ERROR"]
         (folder / name).mkdir(parents=True)
         spec = {"argv": argv, "display_name": name, "language": "python"}
         (folder / name / "kernel.json").write_text(json.dumps(spec))

@@ -77,8 +77,9 @@ export default () => {
       });
       el.classList.add(...model.get("root_classes").split(" "), "pk-live");
       el.append(view, stopButton);
-      view.addEventListener("click", ({ target }) => {
-        if (target.dataset.action === "answer") answer(model, target);
+      view.addEventListener("click", ({ target, detail }) => {
+        // The second half of a double click could land on the next question.
+        if (target.dataset.action === "answer" && detail < 2) answer(model, target);
         const details = target.closest("summary")?.parentElement;
         if (details) details.parentElement.chosenOpen = !details.open;
       });
