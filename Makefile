@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 INSTALL := $(VENV)/bin/uv pip install --quiet --compile-bytecode --python $(VENV)
+FRONTEND := $(wildcard labextension/s*/* jupyter_pikuri/*/*.css jupyter_pikuri/*/static/*)
 DEMO_MODEL := local/HuggingFaceTB/SmolLM2-135M-Instruct
 
 .PHONY: demo lab test lint bench
@@ -9,10 +10,10 @@ DEMO_MODEL := local/HuggingFaceTB/SmolLM2-135M-Instruct
 demo: $(VENV)/.demo
 	PIKURI_MODEL=$(DEMO_MODEL) PIKURI_APPROVE=all python scripts/demo.py notebooks/quickstart.ipynb
 
-lab: $(VENV)/.demo
+lab: $(VENV)/.extension
 	$(VENV)/bin/jupyter lab notebooks/quickstart.ipynb
 
-test: lint
+test: lint $(VENV)/.extension
 	sh scripts/get-chromium.sh
 	$(VENV)/bin/pytest -q -n 2
 
@@ -32,8 +33,14 @@ $(VENV)/bin/uv:
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check uv
 
-$(VENV)/.demo: pyproject.toml | $(VENV)/bin/uv
+$(VENV)/.demo: pyproject.toml | node_modules/.package-lock.json $(VENV)/bin/uv
 	$(INSTALL) --editable '.[lab,local]' --group demo
+	touch $@
+
+$(VENV)/.extension: $(FRONTEND) node_modules/.package-lock.json $(VENV)/.demo
+	npm run --silent build
+	rm -rf $(VENV)/share/jupyter/labextensions/jupyter_pikuri
+	ln -s $(CURDIR)/jupyter_pikuri/labextension $(VENV)/share/jupyter/labextensions/jupyter_pikuri
 	touch $@
 
 $(VENV)/.test: $(VENV)/.demo

@@ -1,8 +1,10 @@
 import js from "@eslint/js";
 import globals from "globals";
+import typescript from "typescript-eslint";
 
 export default [
-  { ignores: [".venv*/"] },
+  { ignores: [".venv*/", "labextension/lib/", "jupyter_pikuri/labextension/"] },
   js.configs.recommended,
+  ...typescript.configs.recommended,
   { languageOptions: { globals: globals.browser } },
 ];

@@ -70,6 +70,17 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
     load(shell)
 
 
+def _serve_frontend(shell: InteractiveShell) -> None:
+    """What the JupyterLab extension runs in the kernel."""
+    from .ipython.magics import serve_frontend
+
+    serve_frontend(shell)
+
+
+def _jupyter_labextension_paths() -> list[dict[str, str]]:
+    return [{"src": "labextension", "dest": "jupyter_pikuri"}]
+
+
 def unload_ipython_extension(shell: InteractiveShell) -> None:
     from .ipython.magics import unload
 

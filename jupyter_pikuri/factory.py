@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from .agent.approval import Approvals
@@ -13,8 +13,10 @@ from .agent.core import Agent
 from .agent.history import History
 from .agent.model import Model
 from .agent.typed_answers import ask_by_typing
+from .notebook.cell_tools import CellTools
 from .notebook.context import NotebookContext, Told
-from .notebook.prompt import READ_ONLY_PROMPT, SYSTEM_PROMPT
+from .notebook.prompt import CELLS_PROMPT, READ_ONLY_PROMPT, SYSTEM_PROMPT
+from .notebook.protocol import Notebook, Place
 from .notebook.tools import InlineCell, KernelTools
 from .notebook.tracebacks import LatestError
 from .notebook.variables import notebook_tools
@@ -30,6 +32,9 @@ class NotebookParts:
     errors: LatestError
     told: Told
     on_inline_cell: Callable[[InlineCell], object] = lambda cell: None
+    document: Notebook | None = None
+    """The frontend's notebook, if it lets the agent at its cells."""
+    place: Place = field(default_factory=Place)
 
     @classmethod
     def of_this_shell(cls) -> NotebookParts | None:
@@ -37,6 +42,18 @@ class NotebookParts:
 
         shell = get_ipython()
         return cls(shell, LatestError(shell), Told()) if shell else None
+
+
+def _add_notebook(c: Configurator, parts: NotebookParts) -> None:
+    context = NotebookContext(parts.shell, parts.errors, parts.told, parts.document, parts.place)
+    kernel = KernelTools(parts.shell, context, None if parts.document else parts.on_inline_cell)
+    c.add_extension(context)
+    c.add_extension(kernel)
+    c.append_system_prompt(SYSTEM_PROMPT)
+    if parts.document:
+        c.add_extension(CellTools(parts.document, parts.place, context, kernel))
+        c.append_system_prompt(CELLS_PROMPT)
+    c.add_tools(notebook_tools(parts.shell))
 
 
 def build_agent(
@@ -58,11 +75,7 @@ def build_agent(
     def wire(c: Configurator) -> None:
         c.add_extension(policy)
         if notebook:
-            context = NotebookContext(notebook.shell, notebook.errors, notebook.told)
-            c.add_extension(context)
-            c.add_extension(KernelTools(notebook.shell, context, notebook.on_inline_cell))
-            c.add_tools(notebook_tools(notebook.shell))
-            c.append_system_prompt(SYSTEM_PROMPT)
+            _add_notebook(c, notebook)
         if limits.approve == "read-only":
             c.append_system_prompt(READ_ONLY_PROMPT)
         if configure:

@@ -30,6 +30,8 @@ class Question:
 class Answer:
     option: str
     words: str = ""
+    code: str | None = None
+    """The call's code, if the person amended it."""
 
 
 Ask = Callable[[Question], Answer | None]
@@ -67,10 +69,10 @@ class Approvals(Extension, Gate):
         granted = tool.grant in self._turn_grants | self._kernel_grants
         return not (tool.read_only or self._policy == "all" or granted)
 
-    def admit(self, tool: AnyTool, call: ToolRequested) -> None:
+    def admit(self, tool: AnyTool, call: ToolRequested) -> str | None:
         if not self.asks_for(tool):
-            return
-        text = "Allow this call?" if call.code is None else "Run this in your kernel?"
+            return None
+        text = call.proposal.question
         answer = self._ask(Question(text, _OPTIONS, call.call_id, words_option="n"))
         if answer is None:
             cause = f"{tool.name} needs approval, and nobody is here to ask."
@@ -82,6 +84,7 @@ class Approvals(Extension, Gate):
         elif answer.option != "y":
             words = f" They said: {answer.words}" if answer.words.strip() else ""
             raise Denied(f"The user denied this call, so it did not run.{words}")
+        return answer.code
 
     def may_spend_more(self, spent: float) -> bool:
         text = f"This turn has cost {dollars(spent)} so far. Go on?"

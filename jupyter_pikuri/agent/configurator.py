@@ -36,8 +36,9 @@ class Gate:
         """Whether the model is told of the tool. Calls to one that is not offered are denied."""
         return True
 
-    def admit(self, tool: AnyTool, call: ToolRequested) -> None:
-        """Raise `ToolError` to keep the call from running."""
+    def admit(self, tool: AnyTool, call: ToolRequested) -> str | None:
+        """Raise `ToolError` to keep the call from running, or give code to use in its place."""
+        return None
 
 
 @dataclass

@@ -35,6 +35,7 @@ class _Attempt:
         self.call = call
         self._requested: ToolRequested | None = None
         self.started: float | None = None
+        self.amended: str | None = None
         self.log = OutputLog()
         self._masks: dict[str, StreamMask] = defaultdict(lambda: StreamMask(agent.parts.secrets))
         self._lock = threading.RLock()
@@ -42,11 +43,10 @@ class _Attempt:
     def announce(self, proposal: Proposal | None = None) -> ToolRequested:
         """Tell the listeners of the call, once."""
         if not self._requested:
-            agent, call, proposal = self._agent, self.call, proposal or Proposal()
-            arguments = agent.parts.secrets.mask_all(call.arguments)
-            code = agent.parts.secrets.mask_all(proposal.code)
+            agent, call, mask = self._agent, self.call, self._agent.parts.secrets.mask_all
+            shown = Proposal(**mask(vars(proposal or Proposal())))
             self._requested = ToolRequested(
-                agent.id, call.id, call.name, arguments, code, proposal.language, proposal.lasting
+                agent.id, call.id, call.name, mask(call.arguments), shown
             )
             agent.emit(self._requested)
         return self._requested
@@ -109,10 +109,16 @@ class Dispatcher:
         requested = attempt.announce(proposal)
         if not proposal.harmless:
             for gate in agent.parts.gates:
-                gate.admit(tool, requested)
+                amended = gate.admit(tool, requested)
+                if proposal.amendable and amended not in (None, requested.proposal.code):
+                    attempt.amended = amended
         agent.check()
-        agent.emit(ToolStarted(agent.id, attempt.call.id))
-        context = ToolContext(attempt.show, agent.check, attempt.log, attempt.flush)
+        agent.emit(
+            ToolStarted(agent.id, attempt.call.id, agent.parts.secrets.mask_all(attempt.amended))
+        )
+        context = ToolContext(
+            attempt.show, agent.check, attempt.log, attempt.flush, attempt.amended
+        )
         bound = tool.arguments.bind(values, context)
         attempt.started = time.monotonic()
         value = tool(*bound.args, **bound.kwargs)
@@ -167,6 +173,9 @@ class Dispatcher:
         text = clip(text, MAX_RESULT_LINES, MAX_RESULT_BYTES) if text.strip() else "(no output)"
         if result.is_error:
             text = f"Error: {text}"
+        if attempt.amended is not None:
+            code = clip(secrets.mask(attempt.amended), MAX_RESULT_LINES, MAX_RESULT_BYTES)
+            text += f"\n[The user changed the code before allowing it:]\n{code}"
         arguments = secrets.mask_all(call.arguments)
         earlier = [(step.name, step.arguments) for step in self.steps[1 - _NUDGE_AFTER :]]
         repeats = status != "skipped" and earlier == [(call.name, arguments)] * (_NUDGE_AFTER - 1)

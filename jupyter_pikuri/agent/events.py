@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from .model import Json, Usage
 from .outputs import Output
 from .result import Step, TurnResult
+from .tool import Proposal
 
 
 @dataclass(frozen=True)
@@ -59,16 +60,13 @@ class ToolRequested(Event):
     call_id: str
     name: str
     arguments: Json
-    code: str | None = None
-    """The source that the call would run or add, if it has any."""
-    language: str = ""
-    lasting: bool = False
-    """Its outputs are part of the answer, rather than a look along the way."""
+    proposal: Proposal
 
 
 @dataclass(frozen=True)
 class ToolStarted(Event):
     call_id: str
+    amended: str | None = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +82,13 @@ class ToolFinished(Event):
     step: Step
     outputs: list[Output]
     """All that the person should see, in place of the live output."""
+
+
+@dataclass(frozen=True)
+class Changed(Event):
+    """A call changed something, and this is what undoing it needs. Nothing in it is masked."""
+
+    change: Json
 
 
 @dataclass(frozen=True)

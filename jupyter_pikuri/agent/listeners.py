@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import json
 import sys
 import threading
@@ -28,8 +29,12 @@ STATUS_WORDS = {
 
 def call_source(call: events.ToolRequested) -> str:
     """All that a person needs to see to judge a call."""
-    if call.code is not None:
-        return reveal_hidden(call.code)
+    code, before = call.proposal.code, call.proposal.before
+    if code is not None and before is not None:
+        lines = difflib.unified_diff(before.split("\n"), code.split("\n"), n=10**6, lineterm="")
+        return reveal_hidden("\n".join(list(lines)[3:]) or code)
+    if code is not None:
+        return reveal_hidden(code)
     return reveal_hidden(json.dumps(call.arguments, ensure_ascii=False, indent=2))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import threading
 from collections import deque
 
@@ -11,47 +12,55 @@ Output = Json
 """A `stream`, `display_data`, `execute_result` or `error` output as in nbformat, or the
 `update_display_data` or `clear_output` message that changes earlier ones."""
 
-_KEPT_CHARACTERS = 20_000  # Of each end of a run of text.
-_KEPT_OUTPUTS = 50  # Of each end of the list.
-
 
 def stream(text: str, name: str = "stdout") -> Output:
     return {"output_type": "stream", "name": name, "text": text}
 
 
+def note(text: str) -> Output:
+    """A remark on a call, which stays in sight when the call's card is closed."""
+    return stream(text, "note")
+
+
 class _Run:
     """Consecutive writes to one stream."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, kept: int) -> None:
         self.name = name
-        self._text = ""
+        self._kept = kept
+        self._text = io.StringIO()
         self._head = ""
         self._cut = 0
 
     def write(self, text: str) -> None:
-        self._text += text
-        if len(self._text) > 3 * _KEPT_CHARACTERS:
+        self._text.write(text)
+        if self._text.tell() > 3 * self._kept:
+            text = self._text.getvalue()
             if not self._head:
-                self._head = self._text[:_KEPT_CHARACTERS]
-                self._cut -= _KEPT_CHARACTERS
-            self._cut += len(self._text) - _KEPT_CHARACTERS
-            self._text = self._text[-_KEPT_CHARACTERS:]
+                self._head = text[: self._kept]
+                self._cut -= self._kept
+            self._cut += len(text) - self._kept
+            self._text = io.StringIO()
+            self._text.write(text[-self._kept :])
 
     def output(self) -> Output:
         mark = f"\n[… {self._cut:,} characters cut …]\n" if self._head else ""
-        return stream(self._head + mark + self._text, self.name)
+        return stream(self._head + mark + self._text.getvalue(), self.name)
 
 
 class OutputLog:
     """Applies outputs as a notebook would. Safe to use from several threads."""
 
-    def __init__(self) -> None:
+    def __init__(self, kept_characters: int = 20_000, kept_outputs: int = 50) -> None:
+        """So much is kept of each end of a run of text, and of each end of the list."""
+        self._kept_characters = kept_characters
+        self._kept_outputs = kept_outputs
         self._lock = threading.RLock()
         self._clear()
 
     def _clear(self) -> None:
         self._head: list[Output | _Run] = []
-        self._tail: deque[Output | _Run] = deque(maxlen=_KEPT_OUTPUTS)
+        self._tail: deque[Output | _Run] = deque(maxlen=self._kept_outputs)
         self._last: Output | _Run | None = None
         self._cut = 0
         self._clear_next = False
@@ -78,16 +87,16 @@ class OutputLog:
     def _run(self, name: str) -> _Run:
         if isinstance(self._last, _Run) and self._last.name == name:
             return self._last
-        run = _Run(name)
+        run = _Run(name, self._kept_characters)
         self._append(run)
         return run
 
     def _append(self, item: Output | _Run) -> None:
         self._last = item
-        if len(self._head) < _KEPT_OUTPUTS:
+        if len(self._head) < self._kept_outputs:
             self._head.append(item)
         else:
-            self._cut += len(self._tail) == _KEPT_OUTPUTS
+            self._cut += len(self._tail) == self._kept_outputs
             self._tail.append(item)
 
     def outputs(self) -> list[Output]:

@@ -62,6 +62,8 @@ class ToolContext:
     log: OutputLog
     flush: Callable[[], None]
     """Bring `log` up to date."""
+    amended: str | None = None
+    """The code as the person changed it before they allowed the call."""
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,16 @@ class Proposal:
     """A call as the person should see it before it runs."""
 
     code: str | None = None
+    """The source that the call would run or write, if it has any."""
     language: str = "python"
     lasting: bool = False
+    """Its outputs are part of the answer, rather than a look along the way."""
+    before: str | None = None
+    """The text that `code` would replace."""
+    cell_id: str | None = None
+    question: str = "Allow this call?"
+    amendable: bool = False
+    """The tool honours `ToolContext.amended`."""
     harmless: bool = False
     """This call runs and changes nothing, so it needs no approval."""
 

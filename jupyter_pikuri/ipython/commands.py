@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 from .. import __version__, trust
 from ..agent.approval import Approvals
@@ -11,19 +13,45 @@ from ..agent.core import Agent
 from ..agent.history import message_text
 from ..agent.model import Usage
 from ..agent.text import count, one_line
-from ..factory import build_agent
+from ..conversations.conversation import Conversation
+from ..factory import NotebookParts, build_agent
 from ..models.transport import Transport
+from ..notebook.protocol import NoAnswer, Notebook, Place
+from ..notebook.undo import undo
 from ..settings import FILE_NAME, project_file, read_file, remember, user_file
 from .failures import AgentError
 from .flags import FLAGS, Options
+from .frontends import Frontend
+from .kernel import current_request
 from .session import Session
+from .sidebar import Sidebar
+from .turns import TurnRun
 
-Command = Callable[[Session, Options], str]
-COMMANDS: dict[str, Command] = {}
+
+@dataclass(frozen=True)
+class Command:
+    session: Session
+    sidebar: Sidebar
+    options: Options
+
+    @cached_property
+    def frontend(self) -> Frontend | None:
+        return self.session.frontend()
+
+    @property
+    def conversation(self) -> Conversation:
+        return self.session.conversation(self.options.name, self.frontend)
+
+    def notebook(self) -> Notebook | None:
+        pump = self.session.channel.tap.pump
+        return self.session.notebook(self.frontend, pump) if self.frontend else None
+
+
+COMMANDS: dict[str, Callable[[Command], str]] = {}
 TAKE_TEXT = {"model", "fix", "context"}
 
 
-def _command(function: Command) -> Command:
+def _command(function: Callable[[Command], str]) -> Callable[[Command], str]:
     COMMANDS[function.__name__.rstrip("_")] = function
     return function
 
@@ -33,92 +61,142 @@ def _table(rows: list[tuple[str, str]]) -> str:
     return "\n".join(f"{label:{width}}  {text}".rstrip() for label, text in rows)
 
 
-def _idle_agent(session: Session, options: Options) -> tuple[Agent, Approvals]:
+def _idle_agent(c: Command) -> tuple[Agent, Approvals]:
     """The agent that the next turn would have."""
-    settings, conversation = session.resolve(options).settings, session.conversations[options.name]
-    approvals = Approvals(settings.approve, kernel_grants=session.grants)
+    settings, conversation = c.session.resolve(c.options).settings, c.conversation
+    approvals = Approvals(settings.approve, kernel_grants=c.session.grants)
     agent = build_agent(
         llm=Transport(settings.model or "unset"),
         settings=settings,
         approvals=approvals,
-        notebook=session.parts(conversation, []),
+        notebook=NotebookParts(
+            c.session.shell,
+            c.session.errors,
+            conversation.told,
+            document=c.notebook(),
+            place=Place(current_request(c.session.kernel).cell_id),
+        ),
         history=conversation.history,
     )
     return agent, approvals
 
 
 @_command
-def status(session: Session, options: Options) -> str:
+def status(c: Command) -> str:
     """Show the settings in force, and where each comes from."""
-    resolved = session.resolve(options)
+    resolved = c.session.resolve(c.options)
     rows = [("jupyter_pikuri", __version__)]
     for name, value in vars(resolved.settings).items():
         if name in resolved.origins or name in ("model", "approve", "max_steps"):
             rows.append((name, f"{value} ({resolved.origins.get(name, 'default')})"))
     if resolved.withheld:
         rows.append(("not trusted", f"{', '.join(resolved.withheld)} in {FILE_NAME}"))
-    if session.grants:
-        rows.append(("allowed", f"{', '.join(sorted(session.grants))} (until %agent reset)"))
-    for name, conversation in session.conversations.items():
-        rows.append(("conversation", f"{name}, {count(len(conversation.turns), 'turn')}"))
+    if c.session.grants:
+        rows.append(("allowed", f"{', '.join(sorted(c.session.grants))} (until %agent reset)"))
+    rows.append(("cells", "real" if c.frontend else "inline"))
+    for name in c.session.conversation_names(c.frontend):
+        turns = c.session.conversation(name, c.frontend).turns
+        rows.append(("conversation", f"{name}, {count(len(turns), 'turn')}"))
     return _table(rows)
 
 
 @_command
-def model(session: Session, options: Options) -> str:
+def model(c: Command) -> str:
     """Show the models found here. `model NAME` uses one in this kernel; add `save` to keep it."""
     from ..models.discovery import find_models
 
-    name, _, save = options.text.rpartition(" ") if options.text.endswith(" save") else ("", "", "")
-    name = name.strip() or options.text
-    settings = session.resolve(options).settings
+    name, _, save = (
+        c.options.text.rpartition(" ") if c.options.text.endswith(" save") else ("", "", "")
+    )
+    name = name.strip() or c.options.text
+    settings = c.session.resolve(c.options).settings
     if not name:
         found = find_models(settings.ollama_url, settings.llama_cpp_url)
         listing = _table([(f"  {choice.model}", choice.note) for choice in found]) or "  none"
         return f"Model: {settings.model or 'not set'}\nFound here:\n{listing}"
-    session.config.model = name
+    c.session.config.model = name
     if save:
-        remember(model=name, api_base=session.resolve(options).settings.api_base)
+        remember(model=name, api_base=c.session.resolve(c.options).settings.api_base)
         return f"Model: {name}, saved in {user_file()}"
     return f"Model: {name}, for this kernel"
 
 
 @_command
-def reset(session: Session, options: Options) -> str:
+def reset(c: Command) -> str:
     """Start the conversation anew, and withdraw lasting approvals."""
-    session.conversations.pop(options.name, None)
-    session.grants.clear()
+    c.conversation.reset()
+    c.session.grants.clear()
     return "The conversation starts anew. Your variables are untouched."
 
 
 @_command
-def fix(session: Session, options: Options) -> str:
+def delete(c: Command) -> str:
+    """Delete the conversation for good, with what earlier resets left in the store."""
+    c.conversation.delete()
+    return "The conversation is deleted. Outputs in the notebook stay until you clear them."
+
+
+@_command
+def undo_(c: Command) -> str:
+    """Take back the last turn's changes to cells. Variables are not rolled back."""
+    turn_id, cell_id = c.options.text, current_request(c.session.kernel).cell_id
+    names = c.session.conversation_names(c.frontend) if turn_id else [c.options.name]
+    conversations = [c.session.conversation(name, c.frontend) for name in names]
+    turns = [(conversation, turn) for conversation in conversations for turn in conversation.turns]
+    if cell_id and any(turn.facts.get("undone_by") == cell_id for _, turn in turns):
+        return "This cell has undone its turn. To undo another, use a new cell."
+    open_turns = [
+        (conversation, turn)
+        for conversation, turn in turns
+        if turn.changes and "undone" not in turn.facts and turn_id in ("", turn.id)
+    ]
+    if not open_turns:
+        return "There are no changes to cells to undo."
+    conversation, turn = open_turns[-1]
+    try:
+        if not (notebook := c.notebook()):
+            raise NoAnswer("Undo needs the notebook open in JupyterLab.")
+        report = undo(notebook, turn.changes)
+    except NoAnswer as error:
+        raise AgentError(f"{error} Try again.") from None
+    if turn.facts.get("undo_lost"):
+        report += " A change to a cell that holds a key was not stored, so it stays."
+    conversation.mark(turn, undone=report, undone_by=cell_id)
+    conversation.tell(f"The user undid your turn {one_line(turn.prompt, 60)!r}. {report}")
+    return report
+
+
+@_command
+def fix(c: Command) -> str:
     """Have the agent fix the latest error. Words after it go to the model."""
-    if not session.errors.error:
+    if not c.session.errors.error:
         return "There is no error to fix."
-    session.conversations[options.name].told.error = None
-    session.run_turn(f"Fix the latest error. {options.text}".rstrip(), options)
+    c.conversation.told.error = None
+    prompt = f"Fix the latest error. {c.options.text}".rstrip()
+    TurnRun(c.session, c.sidebar, prompt, c.options).run_as_cell()
     return ""
 
 
 @_command
-def keep(session: Session, options: Options) -> str:
+def keep(c: Command) -> str:
     """Turn the last turn's inline cells into a real cell below."""
-    conversation = session.conversations[options.name]
+    conversation = c.conversation
     cells = [cell for cell in conversation.inline_cells if not cell.failed]
     if not cells:
         return "There are no inline cells to keep."
-    session.shell.set_next_input("\n\n".join(cell.as_code(alone=len(cells) == 1) for cell in cells))
+    c.session.shell.set_next_input(
+        "\n\n".join(cell.as_code(alone=len(cells) == 1) for cell in cells)
+    )
     conversation.inline_cells = []
     return f"Kept {count(len(cells), 'inline cell')} in a new cell."
 
 
 @_command
-def history(session: Session, options: Options) -> str:
+def history(c: Command) -> str:
     """Show the conversation."""
     lines = []
-    for prompt, result in session.conversations[options.name].turns:
-        lines.append(f"You: {prompt.strip()}")
+    for turn, result in ((turn, turn.result) for turn in c.conversation.turns if turn.result):
+        lines.append(f"You: {turn.prompt.strip()}")
         for step in result.steps:
             gist = one_line(", ".join(map(str, step.arguments.values())), 80)
             lines.append(f"  {step.name}({gist}): {step.status}")
@@ -128,19 +206,19 @@ def history(session: Session, options: Options) -> str:
 
 
 @_command
-def cost(session: Session, options: Options) -> str:
+def cost(c: Command) -> str:
     """Show this kernel's tokens and cost, by model."""
     totals: dict[str, Usage] = {}
-    for name, result in session.spending:
+    for name, result in c.session.spending:
         totals[name] = totals.get(name, Usage()) + result.usage
     totals["total"] = sum(totals.values(), Usage())
     return _table([(n, f"{count(u.calls, 'call')} · {u}") for n, u in totals.items()])
 
 
 @_command
-def tools(session: Session, options: Options) -> str:
+def tools(c: Command) -> str:
     """Show the tools, and which of them ask first."""
-    agent, approvals = _idle_agent(session, options)
+    agent, approvals = _idle_agent(c)
     rows = []
     with agent:
         for name, tool in agent.parts.tools.items():
@@ -151,11 +229,11 @@ def tools(session: Session, options: Options) -> str:
 
 
 @_command
-def context(session: Session, options: Options) -> str:
+def context(c: Command) -> str:
     """Show all that the next request would hold, for a prompt if you give one."""
-    agent, _ = _idle_agent(session, options)
+    agent, _ = _idle_agent(c)
     with agent:
-        request, opening = agent.request(), agent.opening(options.text)
+        request, opening = agent.request(), agent.opening(c.options.text)
     parts = [f"[tools]\n{json.dumps(request.tools, ensure_ascii=False)}"]
     for message in [*request.messages, {"role": "user", "content": opening}]:
         functions = [call["function"] for call in message.get("tool_calls", ())]
@@ -167,9 +245,9 @@ def context(session: Session, options: Options) -> str:
 
 
 @_command
-def trust_(session: Session, options: Options) -> str:
+def trust_(c: Command) -> str:
     """Let the project's pikuri.toml, as it reads now, set endpoints and looser limits."""
-    if not (path := project_file(session.folder)):
+    if not (path := project_file(c.session.folder)):
         raise AgentError(f"There is no {FILE_NAME} in this folder or above it.")
     values, text = read_file(path)
     trust.grant(path, text)
@@ -178,7 +256,7 @@ def trust_(session: Session, options: Options) -> str:
 
 
 @_command
-def help_(session: Session, options: Options) -> str:
+def help_(c: Command) -> str:
     """Show this help."""
     flags = _table([(f"  {flag} {value}", text) for flag, (value, text) in FLAGS.items()])
     commands = _table([(f"  {name}", f.__doc__ or "") for name, f in COMMANDS.items()])

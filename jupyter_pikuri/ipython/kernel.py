@@ -7,9 +7,12 @@ reads them off the shell socket as they arrive.
 from __future__ import annotations
 
 import hmac
+import math
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from ..agent.model import Json
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
 Receive = Callable[[Json], None]
+_REQUEST_KEY = "jupyter_pikuri"
 _PUMP_SECONDS = 0.005
 
 
@@ -25,9 +29,52 @@ def kernel_of(shell: InteractiveShell) -> Any:
     return getattr(shell, "kernel", None)
 
 
-def can_prompt(kernel: Any) -> bool:
+@dataclass(frozen=True)
+class ExecuteRequest:
+    code: str = ""
+    client: str | None = None
+    cell_id: str | None = None
+    can_prompt: bool = False
     """False under nbclient and its kin, where nobody watches."""
-    return bool(kernel.get_parent().get("content", {}).get("allow_stdin"))
+    sent_at: float = math.inf
+    metadata: Json = field(default_factory=dict)
+    """What our own frontends add."""
+
+
+def current_request(kernel: Any) -> ExecuteRequest:
+    if kernel is None:
+        return ExecuteRequest()
+    parent = kernel.get_parent("shell")
+    header, content, metadata = (parent.get(p) or {} for p in ("header", "content", "metadata"))
+    date = header.get("date")
+    return ExecuteRequest(
+        content.get("code", ""),
+        header.get("session"),
+        metadata.get("cellId"),
+        bool(content.get("allow_stdin")),
+        date.timestamp() if isinstance(date, datetime) else math.inf,
+        # JupyterLab passes on a cell's own metadata, which anyone may have written.
+        metadata.get(_REQUEST_KEY, {}) if "deletedCells" not in metadata else {},
+    )
+
+
+def publish_comm_message(kernel: Any, comm_id: str, data: Json) -> None:
+    content = {"comm_id": comm_id, "data": data}
+    kernel.session.send(kernel.iopub_socket, "comm_msg", content, kernel.get_parent("shell"))
+
+
+def keep_execution_count(kernel: Any) -> None:
+    """The running cell would otherwise get the count of the last cell that the agent ran."""
+    if "finish_metadata" in vars(kernel):
+        return  # An earlier turn of this cell saw to it.
+    count = kernel.shell.execution_count - 1
+
+    def finish_metadata(parent: Json, metadata: Json, reply: Json) -> Any:
+        del kernel.finish_metadata
+        reply["execution_count"] = count
+        return kernel.finish_metadata(parent, metadata, reply)
+
+    kernel.finish_metadata = finish_metadata
 
 
 class ShellTap:

@@ -10,13 +10,17 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_exp
 
 from ..agent.approval import POLICIES
 from ..agent.text import without_escapes
+from ..agent.tool import ToolError
+from ..conversations.store import StoreError
 from ..models import client
 from ..settings import SettingsError, suggestion
-from .commands import COMMANDS, TAKE_TEXT
+from .commands import COMMANDS, TAKE_TEXT, Command
 from .failures import AgentError
 from .flags import AGENT_TYPES, FLAGS, Options, call_magic_directly, parse_flags
 from .picker import transport_for
 from .session import Session
+from .sidebar import Sidebar
+from .turns import TurnRun
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
@@ -27,6 +31,7 @@ class AgentMagics(Magics):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
         self.session = Session(shell)
+        self.sidebar = Sidebar(self.session)
         self._raw_cell = ""
 
     def note_start(self, info: ExecutionInfo) -> None:
@@ -41,7 +46,7 @@ class AgentMagics(Magics):
                 self._command(line)
             else:
                 self._turn(line, cell)
-        except (SettingsError, OSError) as error:
+        except (SettingsError, StoreError, ToolError, OSError) as error:
             raise AgentError(self.session.mask(str(error))) from None
 
     def _turn(self, line: str, body: str) -> None:
@@ -51,7 +56,7 @@ class AgentMagics(Magics):
         prompt = "\n".join(part for part in (options.text, body) if part.strip())
         if not prompt:
             raise AgentError("The cell has no prompt. Write it below %%agent.")
-        self.session.run_turn(prompt, options)
+        TurnRun(self.session, self.sidebar, prompt, options).run_as_cell()
 
     def _command(self, line: str) -> None:
         name, _, rest = line.strip().partition(" ")
@@ -65,8 +70,9 @@ class AgentMagics(Magics):
         if options.text and name not in TAKE_TEXT:
             hint = "To pick a conversation, use --name."
             raise AgentError(f"%agent {name} does not take {options.text!r}. {hint}")
-        if text := COMMANDS[name](self.session, options):
+        if text := COMMANDS[name](Command(self.session, self.sidebar, options)):
             print(without_escapes(self.session.mask(text)))
+        self.sidebar.refresh()
 
     @context_matcher(identifier="jupyter_pikuri")  # type: ignore[untyped-decorator]
     def complete(self, context: CompletionContext) -> Any:
@@ -76,7 +82,7 @@ class AgentMagics(Magics):
             values = {
                 "--approve": POLICIES,
                 "--type": AGENT_TYPES,
-                "--name": self.session.conversations,
+                "--name": self.session.conversation_names(self.session.frontend()),
             }
             takes_value = FLAGS.get(before[-1], [""])[0]
             listed = COMMANDS if before == ["%agent"] else () if takes_value else FLAGS
@@ -103,7 +109,18 @@ def load(shell: InteractiveShell) -> AgentMagics:
         collection.insert(0, member)
     shell.events.register("pre_run_cell", magics.note_start)
     shell.events.register("post_run_cell", magics.session.note_cell)
+    if magics.session.channel.tap.works:
+        magics.session.channel.send("loaded", to=None)
     return magics
+
+
+def serve_frontend(shell: InteractiveShell) -> None:
+    from .sidebar_requests import serve
+
+    manager: Any = shell.extension_manager
+    manager.load_extension(__name__.partition(".")[0])
+    magics = load(shell)
+    serve(magics.session, magics.sidebar)
 
 
 def unload(shell: InteractiveShell) -> None:
@@ -115,6 +132,7 @@ def unload(shell: InteractiveShell) -> None:
         table.pop("agent", None)
     for collection, member in _memberships(shell, magics):
         collection.remove(member)
+    magics.session.channel.close()
     shell.events.unregister("pre_run_cell", magics.note_start)
     shell.events.unregister("post_run_cell", magics.session.note_cell)
 
@@ -122,6 +140,7 @@ def unload(shell: InteractiveShell) -> None:
 def _memberships(shell: Any, magics: AgentMagics) -> list[tuple[list[Any], object]]:
     return [
         (shell.input_transformers_cleanup, call_magic_directly),
+        (shell.input_transformers_cleanup, magics.session.queued_cells.transform),
         (shell.Completer.custom_matchers, magics.complete),
         (shell.configurables, magics.session.config),
     ]

@@ -1,35 +1,29 @@
-"""What one kernel remembers between cells, and a turn from start to finish."""
+"""What one kernel remembers between cells."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from contextlib import closing
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from traitlets import Any as AnyTrait
 from traitlets.config import Configurable
 
-from ..agent.approval import Answer, Approvals, Question
-from ..agent.core import Agent
-from ..agent.events import Notice
-from ..agent.history import History
-from ..agent.model import Model, ModelError
-from ..agent.result import TurnEnded, TurnResult
+from .. import paths
+from ..agent.model import Check, Model
+from ..agent.result import TurnResult
 from ..agent.secrets import Secrets
-from ..factory import NotebookParts, build_agent
-from ..notebook.context import Told
-from ..notebook.tools import InlineCell
+from ..conversations.conversation import Conversation
+from ..conversations.store import Address, MessageStore
 from ..notebook.tracebacks import LatestError
 from ..notebook.variables import secret_values
-from ..settings import DECLARED, FILE_NAME, Resolved, resolve
+from ..settings import DECLARED, Resolved, resolve
+from .channel import Channel
 from .failures import AgentCancelled, AgentError
 from .flags import Options
-from .interrupts import TurnControl
-from .kernel import ShellTap, can_prompt, kernel_of
-from .picker import transport_for, with_model
-from .views import CellView, TerminalView, View
+from .frontends import Frontend, Frontends
+from .kernel import current_request, kernel_of
+from .queued_cells import QueuedCells
+from .remote import RemoteNotebook
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
@@ -41,32 +35,26 @@ _TRAITS = {
 Pikuri = type("Pikuri", (Configurable,), {"__doc__": "The settings, for `%config`.", **_TRAITS})
 
 
-@dataclass
-class Conversation:
-    history: History = field(default_factory=History)
-    told: Told = field(default_factory=Told)
-    turns: list[tuple[str, TurnResult]] = field(default_factory=list)
-    inline_cells: list[InlineCell] = field(default_factory=list)
-    """Those of the last turn that had any."""
-
-
 class Session:
     def __init__(self, shell: InteractiveShell) -> None:
         self.shell = shell
+        self.kernel = kernel_of(shell)
         self.config = Pikuri(parent=shell)
+        self.folder = Path.cwd()  # The project stays the same after an `os.chdir`.
         self.errors = LatestError(shell)
-        self.conversations: dict[str, Conversation] = defaultdict(Conversation)
+        self.store = MessageStore(paths.data_folder() / "conversations.sqlite")
+        self.channel = Channel(self.kernel)
+        self.frontends = Frontends(self.store)
+        self.queued_cells = QueuedCells(self.kernel)
         self.grants: set[str] = set()
         self.spending: list[tuple[str, TurnResult]] = []
         """Every turn of this kernel with its model, whatever was reset since."""
         self.transport: Model | None = None
         """Takes the place of the model that the settings name. For tests."""
         self.busy = False
-        self._kernel = kernel_of(shell)
-        self._tap = ShellTap(self._kernel)
+        self._conversations: dict[Address, Conversation] = {}
         self._secrets = Secrets()
         self._secrets.add_source(lambda: secret_values(shell.user_ns))
-        self.folder = Path.cwd()  # The project stays the same after an `os.chdir`.
 
     def resolve(self, options: Options) -> Resolved:
         config = {n: value for n in DECLARED if (value := getattr(self.config, n)) is not None}
@@ -77,79 +65,37 @@ class Session:
         return self._secrets.mask(text)
 
     def note_cell(self, result: ExecutionResult | None) -> None:
-        if result and not self.busy:
-            error = result.error_in_exec
-            if not isinstance(error, AgentError | AgentCancelled):
-                self.errors.note(result)
+        """Hears of the user's cells, and of the real ones that the agent runs."""
+        is_cell = result and result.info and (result.info.cell_id or not self.busy)
+        if result and is_cell and not isinstance(result.error_in_exec, AgentError | AgentCancelled):
+            self.errors.note(result)
 
-    def parts(self, conversation: Conversation, cells: list[InlineCell]) -> NotebookParts:
-        return NotebookParts(self.shell, self.errors, conversation.told, cells.append)
+    def frontend(self) -> Frontend | None:
+        """The one that sent the running request, if it speaks our protocol."""
+        request = current_request(self.kernel)
+        if self.channel.tap.works and (hello := request.metadata.get("hello")):
+            return self.frontends.greet(hello)
+        return self.frontends.get(request.client)
 
-    def run_turn(self, prompt: str, options: Options) -> None:
-        """Run a turn in the current cell, and fail the cell unless the turn is done."""
-        if self.busy:
-            raise AgentError("An agent's code cannot start another turn.")
-        resolved = self.resolve(options)
-        control = TurnControl(self._tap.pump, in_kernel=self._kernel is not None)
-        model = self.transport.name if self.transport else resolved.settings.model or ""
-        self.busy = True
-        try:
-            with control.installed(), closing(self._view(control, model)) as view:
-                result = self._run(prompt, options, resolved, control, view)
-        finally:
-            self.busy = False
-        if options.out:
-            self.shell.user_ns[options.out] = result
-        if result.status == "cancelled" or control.cancelled:
-            raise AgentCancelled("Agent turn cancelled.") from None
-        if result.status != "done":
-            raise AgentError(f"Agent turn {result.status}: {result.reason}") from None
+    def notebook(self, frontend: Frontend, check: Check) -> RemoteNotebook:
+        notebook = RemoteNotebook(self.channel, self.frontends, frontend, self.queued_cells, check)
+        notebook.attach()
+        return notebook
 
-    def _view(self, control: TurnControl, model: str) -> View:
-        if self._kernel is None:
-            return TerminalView()
-        return CellView(self.shell, self._tap, control, can_prompt(self._kernel), model)
+    def conversation(self, name: str, frontend: Frontend | None) -> Conversation:
+        address = Address(frontend.notebook if frontend else "", name)
+        if address not in self._conversations:
+            stored = address if frontend and frontend.remembers else None
+            self._conversations.setdefault(address, Conversation(self.store, stored))
+        return self._conversations[address]
 
-    def _run(
-        self, prompt: str, options: Options, resolved: Resolved, control: TurnControl, view: View
-    ) -> TurnResult:
-        conversation = self.conversations[options.name]
-        cells: list[InlineCell] = []
-        agent: Agent | None = None
-
-        def ask(question: Question) -> Answer | None:
-            return view.ask(question, agent.check if agent else control.check)
-
-        if resolved.withheld:
-            names = ", ".join(resolved.withheld)
-            view(Notice("", f"{FILE_NAME} sets {names}, which waits for %agent trust."))
-        try:
-            settings, transport = resolved.settings, self.transport
-            if not transport:
-                with control.interruptible():
-                    settings, notice = with_model(settings, ask, control.check)
-                transport = transport_for(settings)
-                if notice:
-                    view(Notice("", notice))
-            agent = build_agent(
-                llm=transport,
-                settings=settings,
-                approvals=Approvals(settings.approve, ask, self.grants),
-                notebook=self.parts(conversation, cells),
-                history=conversation.history,
-                cancellable=control,
-                configure=lambda c: c.add_listener(view),
-            )
-            with agent, control.interruptible(settings.timeout):
-                result = agent.run_loop(prompt)
-        except (KeyboardInterrupt, TurnEnded):
-            stopped = TurnResult("", "cancelled", reason="Stopped by the user.")
-            result = (agent and agent.last_result) or stopped
-        except (AgentError, ModelError, ValueError, OSError) as error:
-            result = TurnResult("", "failed", reason=self.mask(str(error)))
-        view.finish(result.status)
-        if agent:
-            conversation.turns.append((prompt, result))
-            self.spending.append((agent.transport.name, result))
-        conversation.inline_cells = cells or conversation.inline_cells
-        return result
+    def conversation_names(self, frontend: Frontend | None) -> list[str]:
+        notebook = frontend.notebook if frontend else ""
+        known = list(self._conversations.items())
+        names = {
+            at.name for at, conversation in known if at.notebook == notebook and conversation.turns
+        }
+        if frontend and frontend.remembers:
+            with self.conversation("default", frontend).storing():
+                names.update(self.store.names(notebook))
+        return ["default", *sorted(names - {"default"})]

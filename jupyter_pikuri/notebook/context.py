@@ -12,13 +12,16 @@ from ..agent.configurator import Configurator, Extension
 from ..agent.events import Event, TurnFinished
 from ..agent.history import tagged
 from ..agent.text import clip, count
+from .outline import KnownCells, fenced
+from .protocol import Notebook, Place, shown_id
+from .results import as_text
 from .tracebacks import CellError, LatestError
 from .variables import KnownVariables, user_variables
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-_MENTION = re.compile(r"""(?<![\w@])@(?:"([^"\n]{1,250})"|([\w./\\~-]{1,250}))""")
+_MENTION = re.compile(r"""(?<![\w@])@(?:"([^"\n]{1,250})"|((?:cell:)?[\w./\\~-]{1,250}))""")
 _MOST_MENTIONS = 20
 _TABLES = (".csv", ".tsv", ".tab")
 
@@ -28,25 +31,41 @@ class Told:
     """What one conversation has heard of the notebook."""
 
     variables: KnownVariables = field(default_factory=KnownVariables)
+    cells: KnownCells = field(default_factory=KnownCells)
     error: CellError | None = None
+
+    def copy(self) -> Told:
+        cells = KnownCells(dict(self.cells.sources), dict(self.cells.shown))
+        return Told(KnownVariables(self.variables.told), cells, self.error)
 
 
 class NotebookContext(Extension):
-    def __init__(self, shell: InteractiveShell, errors: LatestError, told: Told) -> None:
-        self._shell = shell
-        self._errors = errors
-        self._told = told
+    def __init__(
+        self,
+        shell: InteractiveShell,
+        errors: LatestError,
+        told: Told,
+        notebook: Notebook | None,
+        place: Place,
+    ) -> None:
+        self._shell, self._errors, self._told = shell, errors, told
+        self._notebook, self._place = notebook, place
         # A copy, because a turn that the provider refuses leaves no trace in the conversation.
-        self._telling = Told(KnownVariables(told.variables.told), told.error)
+        self._telling = told.copy()
 
     def configure(self, c: Configurator) -> None:
         c.add_context(self.describe)
         c.add_listener(self._commit)
 
+    @property
+    def cells(self) -> KnownCells:
+        return self._telling.cells
+
     def _commit(self, event: Event) -> None:
-        if isinstance(event, TurnFinished):
-            source, target = (self._telling, self._told)[:: 1 if event.kept else -1]
-            target.variables, target.error = KnownVariables(source.variables.told), source.error
+        if isinstance(event, TurnFinished) and event.kept:
+            vars(self._told).update(vars(self._telling.copy()))
+        elif isinstance(event, TurnFinished):
+            self._telling = self._told.copy()
 
     def changed_variables(self, text: str, detailed: frozenset[str] = frozenset()) -> str:
         return self._telling.variables.changes(user_variables(self._shell), text, detailed)
@@ -58,18 +77,35 @@ class NotebookContext(Extension):
         names = frozenset(name.partition(".")[0] for name in mentions if name not in files)
         heading = "Changed variables:" if self._telling.variables.told else "Variables:"
         variables = self.changed_variables(prompt, names)
-        parts = [f"{heading}\n{variables}" if variables else "", *files.values(), self._error()]
+        parts = [
+            f"{heading}\n{variables}" if variables else "",
+            *files.values(),
+            *self._cells(mentions),
+        ]
+        if selection := self._place.selection:
+            parts.append(f"The user has selected:\n{fenced(clip(selection, 200, 8000))}")
         text = "\n".join(filter(None, parts))
         return tagged("notebook", text) if text else ""
 
-    def _error(self) -> str:
-        error, since = self._errors.error, self._errors.cells_since
-        if error is None or error is self._telling.error:
-            return ""
-        self._telling.error = error
-        when = f" ({count(since, 'cell')} ran since)" if since else ""
-        source = clip(error.source.strip(), 80, 4000)
-        return f"Latest error{when}, from this cell:\n```\n{source}\n```\n{error.traceback}"
+    def _cells(self, mentions: list[str]) -> list[str]:
+        cells = self._notebook.cells() if self._notebook else []
+        named = [c for c in cells if {f"cell:{shown_id(c.id)}", f"cell:{c.id}"} & set(mentions)]
+        self._errors.locate(cells)
+        error = self._errors.error if self._errors.error is not self._telling.error else None
+        failed = next((c for c in cells if error and error.came_from(c.id, c.source)), None)
+        wanted = {cell.id for cell in (*named, failed) if cell}
+        parts = [self.cells.changes(cells, self._place, wanted) if self._notebook else ""]
+        for cell in named:
+            if self._notebook and cell is not failed and (cell.count or cell.error):
+                outputs = as_text(self._notebook.read(cell.id).get("outputs", []))
+                parts.append(f"Output of [{shown_id(cell.id)}]:\n{clip(outputs, 40, 2000)}")
+        if error:
+            self._telling.error, since = error, self._errors.cells_since
+            when = f" ({count(since, 'cell')} ran since)" if since else ""
+            source = f"this cell:\n{fenced(clip(error.source.strip(), 80, 4000))}"
+            where = f"[{shown_id(failed.id)}]:" if failed else source
+            parts.append(f"Latest error{when}, from {where}\n{error.traceback}")
+        return parts
 
 
 def _describe_file(name: str) -> str:

@@ -38,12 +38,16 @@ def _attributes_set(target: object, **values: object) -> Iterator[None]:
             setattr(target, name, value)
 
 
-def _result_hook(shell: InteractiveShell, code: str, show: Show) -> Callable[[object], None]:
-    """Shows a cell's value without IPython's own hook, which would rebind `_` and `Out`."""
+def _result_hook(
+    shell: InteractiveShell, code: str, show: Show, counted: bool
+) -> Callable[[object], None]:
+    """Shows a cell's value without IPython's own hook, which always rebinds `_` and `Out`."""
 
     def hook(value: object) -> None:
         if value is None or shell.displayhook.semicolon_at_end_of_expression(code):
             return
+        if counted:
+            shell.displayhook.update_user_ns(value)
         formatter: Any = shell.display_formatter
         data, metadata = formatter.format(value)
         if data:
@@ -65,8 +69,13 @@ def _figures_shown(show: Show) -> Iterator[None]:
             show(display_output({"image/png": picture.getvalue(), "text/plain": repr(figure)}))
 
 
-def run_code(shell: InteractiveShell, code: str, show: Show) -> BaseException | None:
-    """Run `code`, sending its outputs to `show`, and give its error. An interrupt is raised."""
+def run_code(
+    shell: InteractiveShell, code: str, show: Show, cell_id: str | None = None
+) -> BaseException | None:
+    """Run `code`, sending its outputs to `show`, and give its error. An interrupt is raised.
+
+    Only a real cell, with its id, takes an execution count and enters the history.
+    """
     reported: list[BaseException] = []
 
     def note_error(exc_tuple: Any = None, *args: object, **kwargs: object) -> None:
@@ -76,6 +85,7 @@ def run_code(shell: InteractiveShell, code: str, show: Show) -> BaseException | 
 
     quiet = dict.fromkeys(("showtraceback", "showsyntaxerror", "showindentationerror"), note_error)
     pager = as_hook(display_page)
+    hook = _result_hook(shell, shell.transform_cell(code), show, counted=bool(cell_id))
     outer_result = shell.displayhook.exec_result
     with (
         captured(shell, show),
@@ -83,10 +93,10 @@ def run_code(shell: InteractiveShell, code: str, show: Show) -> BaseException | 
         _attributes_set(shell, loop_runner=run_to_end),
         _attributes_set(shell.hooks, show_in_pager=lambda *a, **k: pager(shell, *a, **k)),
         shell.display_trap,
-        _attributes_set(sys, displayhook=_result_hook(shell, shell.transform_cell(code), show)),
+        _attributes_set(sys, displayhook=hook),
         _figures_shown(show),
     ):
-        result = shell.run_cell(code)
+        result = shell.run_cell(code, store_history=bool(cell_id), cell_id=cell_id)
     shell.displayhook.exec_result = outer_result
     errors = [*filter(None, (result.error_before_exec, result.error_in_exec)), *reported]
     if any(isinstance(error, KeyboardInterrupt) for error in errors):

@@ -16,6 +16,11 @@ _MAX_PNG_BYTES = 300_000
 _DATA_URL = re.compile(r"data:[\w/+.-]+;base64,[A-Za-z0-9+/=]{64,}")
 
 
+def as_text(outputs: list[Output]) -> str:
+    text = _DATA_URL.sub("data:…", as_displayed("".join(map(output_text, outputs))))
+    return text.rstrip() or "(no output)"
+
+
 def as_result(outputs: list[Output], notes: list[str], is_error: bool = False) -> ToolResult:
     pictures = [
         picture
@@ -25,8 +30,7 @@ def as_result(outputs: list[Output], notes: list[str], is_error: bool = False) -
     images = [image for picture in pictures[-MAX_IMAGES:] if (image := _capped(picture))]
     if len(pictures) > len(images):
         notes = [f"Of {len(pictures)} images, you get the last {len(images)}.", *notes]
-    text = _DATA_URL.sub("data:…", as_displayed("".join(map(output_text, outputs)))).rstrip()
-    lines = [text or "(no output)", *(f"[{note}]" for note in notes if note)]
+    lines = [as_text(outputs), *(f"[{note}]" for note in notes if note)]
     return ToolResult("\n".join(lines), images, outputs, is_error)
 
 

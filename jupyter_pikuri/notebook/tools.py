@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
 CODE = "code and cells"
+_RUN_IT = "Run this in your kernel?"
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,10 @@ class KernelTools(Extension):
         self,
         shell: InteractiveShell,
         context: NotebookContext,
-        on_inline_cell: Callable[[InlineCell], object],
+        on_inline_cell: Callable[[InlineCell], object] | None,
     ) -> None:
-        self._shell = shell
+        """Without `on_inline_cell`, the notebook has real cells and another `insert_cell`."""
+        self.shell = shell
         self._context = context
         self._on_inline_cell = on_inline_cell
         self._scratch = Scratch(shell)
@@ -64,8 +66,9 @@ class KernelTools(Extension):
     def configure(self, c: Configurator) -> None:
         c.add_tool(Tool(self.run_python, grant=CODE, propose=self._propose_scratch))
         c.add_tool(Tool(self.inspect, read_only=True))
-        c.add_tool(Tool(self.insert_cell, grant=CODE, propose=self._propose_cell))
-        c.add_secrets(lambda: secret_values(self._shell.user_ns | self._scratch.own))
+        if self._on_inline_cell:
+            c.add_tool(Tool(self.insert_cell, grant=CODE, propose=self._propose_cell))
+        c.add_secrets(lambda: secret_values(self.shell.user_ns | self._scratch.own))
         c.add_listener(self._end_scratch)
 
     def _end_scratch(self, event: Event) -> None:
@@ -74,19 +77,22 @@ class KernelTools(Extension):
 
     def _propose_scratch(self, arguments: Json) -> Proposal:
         self._scratch.check(arguments["code"])
-        return Proposal(arguments["code"])
+        return Proposal(arguments["code"], question=_RUN_IT, amendable=True)
 
     def _propose_cell(self, arguments: Json) -> Proposal:
         is_code = arguments["cell_type"] == "code"
         language = "python" if is_code else "markdown"
         harmless = not (is_code and arguments["run"])
-        return Proposal(arguments["source"], language, lasting=True, harmless=harmless)
+        return Proposal(
+            arguments["source"], language, True, question=_RUN_IT, amendable=True, harmless=harmless
+        )
 
     def run_python(self, code: str, context: ToolContext) -> ToolResult:
         """Run scratch Python on the user's live variables, to look or to compute an answer.
         Gives prints, the last expression and plots. Names it binds last only for this turn."""
+        code = code if context.amended is None else context.amended
         with self._scratch.entered(code) as bound:
-            error = run_code(self._shell, code, context.show)
+            error = run_code(self.shell, code, context.show)
         context.check()  # The code may have swallowed an interrupt.
         context.flush()
         own = self._scratch.own
@@ -101,7 +107,7 @@ class KernelTools(Extension):
         name = name.strip().removeprefix("@")
         if not name.isidentifier():
             raise ToolError(f"{name!r} is not a name. For an expression, use run_python.")
-        for namespace in (self._scratch.own, self._shell.user_ns, vars(builtins)):
+        for namespace in (self._scratch.own, self.shell.user_ns, vars(builtins)):
             if name in namespace:
                 return details(namespace[name])
         raise ToolError(f"There is no variable named {name}.")
@@ -114,6 +120,8 @@ class KernelTools(Extension):
         run: bool = True,
     ) -> ToolResult:
         """Add a cell whose effects last, and run it in the user's namespace. Gives its outputs."""
+        assert self._on_inline_cell
+        source = source if context.amended is None else context.amended
         where = "This frontend cannot add cells, so the user sees it inline in your answer."
         if cell_type != "code" or not run:
             self._on_inline_cell(InlineCell(source, cell_type))
@@ -122,9 +130,11 @@ class KernelTools(Extension):
         self._on_inline_cell(InlineCell(source, cell_type, failed=result.is_error))
         return result
 
-    def run_as_cell(self, source: str, context: ToolContext, notes: list[str]) -> ToolResult:
+    def run_as_cell(
+        self, source: str, context: ToolContext, notes: list[str], cell_id: str | None = None
+    ) -> ToolResult:
         try:
-            error = run_code(self._shell, source, context.show)
+            error = run_code(self.shell, source, context.show, cell_id)
         finally:
             self._scratch.give_way(source)
         context.check()  # The code may have swallowed an interrupt.

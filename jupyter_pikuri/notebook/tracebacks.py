@@ -5,12 +5,14 @@ from __future__ import annotations
 import linecache
 import sys
 import traceback
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from ..agent.text import clip, one_line, without_escapes
+from .protocol import Cell
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
@@ -59,6 +61,9 @@ class CellError:
     traceback: str
     cell_id: str | None = None
 
+    def came_from(self, cell_id: str, source: str) -> bool:
+        return source.strip() == self.source.strip() and self.cell_id in (None, cell_id)
+
 
 class LatestError:
     """The last error of the user's own cells, until that cell runs well."""
@@ -80,10 +85,16 @@ class LatestError:
         if isinstance(error, Exception):
             self._keep(source, error, cell_id)
         elif self.error and not error:
-            same = cell_id == self.error.cell_id if cell_id else source == self.error.source
+            same = source == self.error.source or (cell_id and cell_id == self.error.cell_id)
             self.cells_since += 1
             if same:
                 self.error = None
+
+    def locate(self, cells: Iterable[Cell]) -> None:
+        """An error from before the extension was loaded does not know its cell."""
+        if (error := self.error) and not error.cell_id:
+            found = (cell for cell in cells if cell.error and error.came_from(cell.id, cell.source))
+            self.error = replace(error, cell_id=cell.id) if (cell := next(found, None)) else error
 
     def _keep(self, source: str, error: Exception, cell_id: str | None) -> None:
         self.error = CellError(source, "\n".join(short_traceback(self._shell, error)), cell_id)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ..agent import events
@@ -13,6 +13,7 @@ from ..agent.model import Usage
 from ..agent.outputs import Output, OutputLog
 from ..agent.result import Step, TurnStatus
 from ..agent.text import count
+from ..agent.tool import Proposal
 
 _ids = itertools.count()
 
@@ -36,7 +37,7 @@ class Prose(Block):
 
 @dataclass(eq=False)
 class Note(Block):
-    kind: Literal["notice", "steering"]
+    kind: Literal["notice", "steering", "queued", "unsent", "prompt", "failure"]
     text: str
 
 
@@ -45,8 +46,14 @@ class Card(Block):
     call: events.ToolRequested
     started: bool = False
     asking: bool = False
+    abandoned: bool = False
+    """The turn ended without its result, as when the kernel was killed."""
     live: OutputLog = field(default_factory=OutputLog)
     finished: events.ToolFinished | None = None
+
+    def amend(self, code: str) -> None:
+        self.call = replace(self.call, proposal=replace(self.call.proposal, code=code))
+        self.version += 1
 
     @property
     def step(self) -> Step | None:
@@ -60,12 +67,16 @@ class Card(Block):
     def status(self) -> str:
         if self.step:
             return STATUS_WORDS[self.step.status]
+        if self.abandoned:
+            return "stopped"
         return "needs approval" if self.asking else "running" if self.started else "waiting"
 
 
 @dataclass(eq=False)
 class Asking(Block):
     question: Question
+    code: str | None = None
+    """The code to offer for amending here, if it has no better place."""
 
 
 @dataclass(eq=False)
@@ -76,6 +87,7 @@ class Footer(Block):
     context_window: int | None = None
     progress: events.Progress | None = None
     status: TurnStatus | None = None
+    undoable_turn: str | None = None
 
     @property
     def facts(self) -> list[str]:
@@ -92,7 +104,9 @@ class Footer(Block):
 
 
 class Transcript:
-    def __init__(self) -> None:
+    def __init__(self, turn_id: str = "") -> None:
+        self.turn_id = turn_id
+        self.queued: list[Note] = []
         self.body: list[Block] = []
         self.footer = Footer()
         self.asking: Asking | None = None
@@ -101,10 +115,16 @@ class Transcript:
 
     @property
     def blocks(self) -> list[Block]:
-        return [*self.body, *filter(None, [self.asking]), self.footer]
+        return [*self.body, *self.queued, *filter(None, [self.asking]), self.footer]
+
+    def card(self, call_id: str | None) -> Card | None:
+        return self._cards.get(call_id or "")
 
     def ask(self, question: Question) -> None:
-        self.asking = Asking(question)
+        card = self.card(question.call_id)
+        proposal = card.call.proposal if card else Proposal()
+        here = proposal.amendable and proposal.before is None
+        self.asking = Asking(question, proposal.code if here else None)
         self._mark_card(question, asking=True)
 
     def answered(self, question: Question) -> None:
@@ -112,7 +132,7 @@ class Transcript:
         self._mark_card(question, asking=False)
 
     def _mark_card(self, question: Question, asking: bool) -> None:
-        if card := self._cards.get(question.call_id or ""):
+        if card := self.card(question.call_id):
             card.asking = asking
             card.version += 1
 
@@ -141,6 +161,8 @@ class Transcript:
                 self._add(Note("notice", event.text))
             case events.Steered():
                 self._add(Note("steering", event.text))
+            case events.Changed():
+                self.footer.undoable_turn = self.turn_id
             case events.ReplyFinished():
                 self._reply_start = len(self.body)
                 self.footer.usage += event.usage
@@ -152,11 +174,16 @@ class Transcript:
             case events.ToolStarted():
                 changed = self._cards[event.call_id]
                 changed.started = True
+                if event.amended is not None:
+                    changed.amend(event.amended)
             case events.ToolFinished():
                 changed = self._cards[event.step.id]
                 changed.finished, changed.live = event, OutputLog()
             case events.TurnFinished():
                 self.footer.status = event.result.status
+                for card in self._cards.values():
+                    card.abandoned = not card.finished
+                    card.version += card.abandoned
         changed.version += 1
 
     def _add(self, block: Block) -> None:

@@ -13,8 +13,9 @@ from pathlib import Path
 
 from ..agent.listeners import call_source, duration
 from ..agent.outputs import Output, output_text
-from ..agent.text import as_displayed, clip, one_line
+from ..agent.text import as_displayed, clip, one_line, reveal_hidden
 from .blocks import Asking, Block, Card, Footer, Note, Prose, Transcript
+from .diff import diff_html
 from .markup import PRE_STYLE, code_html, escape, markdown_html, table_html
 
 # MathJax would otherwise typeset dollar signs, and TeX can make links.
@@ -22,6 +23,7 @@ ROOT_CLASSES = "pk-turn tex2jax_ignore mathjax_ignore"
 _LINE = "1px solid rgba(128,128,128,0.3)"
 _QUIET = "opacity:0.75;font-size:0.9em"
 _MARKS = {"done": "✓", "failed": "✗", "denied": "⊘", "stopped": "■", "not run": "○"}
+_LABELS = {"steering": "You", "queued": "Queued", "unsent": "Not sent"}
 _LONGEST_HTML = 200_000
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]+")
 
@@ -66,7 +68,7 @@ def block_html(block: Block) -> str:
                 f"<summary>Reasoning</summary>{thought}</details>"
             )
         case Note():
-            label = "<b>You:</b> " if block.kind == "steering" else ""
+            label = f"<b>{_LABELS[block.kind]}:</b> " if block.kind in _LABELS else ""
             style = f"margin:6px 0;padding:2px 8px;border-left:{_LINE};white-space:pre-wrap"
             return f'<div class="pk-{block.kind}" style="{style}">{label}{escape(block.text)}</div>'
         case Card():
@@ -78,28 +80,49 @@ def block_html(block: Block) -> str:
 
 
 def _card(card: Card) -> str:
-    call, step, status, outputs = card.call, card.step, card.status, card.outputs
-    source = call_source(call)
-    if call.language == "markdown" and step:
-        body = f'<div class="pk-text" style="padding:0 10px">{markdown_html(source)}</div>'
-    elif call.code is None and not call.arguments:
-        body = ""
-    else:
-        body = code_html(source, "json" if call.code is None else call.language)
-    body += "".join(map(output_html, outputs))
+    call, proposal, step, status = card.call, card.call.proposal, card.step, card.status
+    notes = [output["text"] for output in card.outputs if output.get("name") == "note"]
+    outputs = [output for output in card.outputs if output.get("name") != "note"]
+    body = _card_source(card) + "".join(map(output_html, outputs))
     pictured = any(mime.startswith("image/") for o in outputs for mime in o.get("data", ()))
-    is_open = not step or pictured or (call.lasting and step.status == "ok")
-    gist = source if call.code is not None else ", ".join(map(str, call.arguments.values()))
+    # A real cell shows its own outputs, so its card stays open only for a diff.
+    worth_seeing = proposal.before is not None if proposal.cell_id else proposal.lasting or pictured
+    is_open = not step or (worth_seeing and step.status == "ok")
+    gist = proposal.code or proposal.before or ", ".join(map(str, call.arguments.values()))
     took = f" · {duration(step.seconds)}" if step and step.seconds else ""
     state = f"{_MARKS.get(status, '●')} {status}{took}"
+    exists = proposal.code and (card.started or call.name != "insert_cell")
+    link = _lab_button("Go to cell", "goto", proposal.cell_id) if exists else ""
     return (
         f'<details class="pk-card pk-{status.replace(" ", "-")}"{" open" * is_open} '
         f'style="margin:6px 0;border:{_LINE};border-radius:4px">'
         f'<summary style="padding:4px 10px;cursor:pointer">'
         f"<b>{escape(one_line(call.name, 64))}</b> "
-        f'<span class="pk-gist" style="{_QUIET}">{escape(one_line(gist, 70))}</span> '
+        f'<span class="pk-gist" style="{_QUIET}">{escape(one_line(gist, 70))}</span> {link}'
         f'<span class="pk-status" style="font-size:0.9em">{state}</span></summary>{body}</details>'
-    )
+    ) + "".join(block_html(Note("notice", text)) for text in notes)
+
+
+def _card_source(card: Card) -> str:
+    proposal = card.call.proposal
+    if proposal.code is None:
+        return code_html(call_source(card.call), "json") if card.call.arguments else ""
+    if proposal.before is not None:
+        return diff_html(reveal_hidden(proposal.before), reveal_hidden(proposal.code))
+    if proposal.language == "markdown" and proposal.lasting and card.step:
+        return f'<div class="pk-text" style="padding:0 10px">{markdown_html(proposal.code)}</div>'
+    return code_html(call_source(card.call), proposal.language)
+
+
+def _lab_button(label: str, action: str, target: str | None) -> str:
+    """Hidden unless the JupyterLab extension is there to act on it.
+
+    The target is in a class, because an untrusted notebook loses `data-` attributes.
+    """
+    if not target or not re.fullmatch(r"[\w-]+", target, re.A):
+        return ""
+    classes = f"pk-action pk-{action} pk-target-{target}"
+    return f'<button class="{classes}" style="display:none">{label}</button>'
 
 
 def output_html(output: Output) -> str:
@@ -140,11 +163,19 @@ def _question(block: Asking) -> str:
         label = f"{question.options[question.words_option]}, and say why"
         data = f'data-value="{escape(question.words_option)}"'
         buttons += f'<input type="text" {data} placeholder="{label}…" aria-label="{label}">'
+    amend = ""
+    if block.code is not None:
+        rows = min(block.code.count("\n") + 2, 20)
+        amend = (
+            '<details class="pk-amend"><summary>Change the code first</summary>'
+            f'<textarea aria-label="Code" spellcheck="false" rows="{rows}">\n'
+            f"{escape(block.code)}</textarea></details>"
+        )
     stacked = " pk-stacked" if any(len(label) > 30 for label in question.options.values()) else ""
     return (
         f'<div class="pk-question" role="group" aria-label="{escape(question.text)}" '
         f'data-question="{block.id}"><div role="alert">{escape(question.text)}</div>'
-        f'<div class="pk-choices{stacked}">{buttons}</div></div>'
+        f'<div class="pk-choices{stacked}">{buttons}</div>{amend}</div>'
     )
 
 
@@ -157,4 +188,5 @@ def _footer(footer: Footer) -> str:
         facts = f"{escape(progress.text)} <progress{value}></progress>{share}"
     working = "" if footer.status else " pk-working"
     style = "opacity:0.75;font-size:0.85em;margin-top:6px"
+    facts += _lab_button("Undo", "undo", footer.status and footer.undoable_turn)
     return f'<div class="pk-footer{working}" style="{style}">{facts}</div>'

@@ -28,7 +28,7 @@ class Patcher:
     def frame(self, blocks: dict[int, str], whole: bool = False) -> Json | None:
         """The next frame, or None if nothing changed. A whole frame needs no earlier one."""
         sent = {} if whole else self._sent
-        if blocks == sent:
+        if blocks == sent and not whole:
             return None
         self._number += 1
         frame: Json = {"number": self._number, "whole": whole}
@@ -37,7 +37,7 @@ class Patcher:
             for block_id, text in blocks.items()
             if text != sent.get(block_id)
         ]
-        if list(blocks) != list(sent):
+        if whole or list(blocks) != list(sent):
             frame["order"] = list(blocks)
         self._sent = blocks
         return frame

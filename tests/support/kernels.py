@@ -16,16 +16,25 @@ IPYKERNEL_6 = ROOT / ".venv" / "ipykernel6"
 """`make test` puts ipykernel 6 here, for kernels to find ahead of the environment's own."""
 
 
+SET_UP = {
+    "ipykernel6": f"sys.path.insert(0, {str(IPYKERNEL_6)!r}); import ipykernel as k; assert k.version_info[0] == 6",
+    "ipykernel7": "import ipykernel as k; assert k.version_info[0] == 7",
+    "without-package": "sys.modules['jupyter_pikuri'] = None",
+    "other-version": "import jupyter_pikuri as p; p.__version__ = '0.0.1'",
+    "not-python": "pass",
+}
+
+
 def write_kernelspecs(folder):
-    for name in ("ipykernel6", "ipykernel7"):
-        first = [str(IPYKERNEL_6)] if name == "ipykernel6" else []
-        start = (
-            f"import sys; sys.path[:0] = {first!r}; import ipykernel.kernelapp as k, ipykernel;"
-            f"assert ipykernel.__version__[0] == {name[-1]!r}; k.launch_new_instance()"
-        )
+    for name, set_up in SET_UP.items():
+        start = f"import sys; {set_up}; import ipykernel.kernelapp as a; a.launch_new_instance()"
         argv = [sys.executable, "-c", start, "-f", "{connection_file}", "--log-level=ERROR"]
         (folder / name).mkdir(parents=True)
-        spec = {"argv": argv, "display_name": name, "language": "python"}
+        spec = {
+            "argv": argv,
+            "display_name": name,
+            "language": "R" if name == "not-python" else "python",
+        }
         (folder / name / "kernel.json").write_text(json.dumps(spec))
 
 

@@ -13,11 +13,13 @@ from playwright.sync_api import expect
 
 from .kernels import ROOT, wait_for
 
-expect.set_options(timeout=40_000)
+expect.set_options(timeout=int(os.environ.get("EXPECT_MS", 40_000)))
 SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "@jupyterlab/docmanager-extension/plugin": {"autosave": False},
 }
+PANEL = "jupyterapp.shell.currentWidget"
+MODEL = f"{PANEL}.context.model.sharedModel"
 BROWSER_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
@@ -85,6 +87,8 @@ class Lab:
 
     def write(self, sources, kernel="ipykernel7", name=None):
         cells = [nbformat.v4.new_code_cell(s) if isinstance(s, str) else s for s in sources]
+        for at, cell in enumerate(cells):
+            cell.id = f"c{at}"
         spec = {"name": kernel, "display_name": kernel, "language": "python"}
         path = self.server.root / (name or f"{uuid.uuid4().hex[:6]}/analysis.ipynb")
         path.parent.mkdir(exist_ok=True)
@@ -99,7 +103,7 @@ class Lab:
         place = f"lab/workspaces/{uuid.uuid4().hex}/tree/{path.relative_to(self.server.root)}"
         self.page.goto(f"{self.server.url}{place}?token={self.server.token}")
         self.wait_until_idle()
-        self.page.evaluate("jupyterapp.shell.collapseLeft()")
+        self.page.evaluate("jupyterapp.shell.collapseLeft?.()")
         return self
 
     def wait_until_idle(self):
@@ -120,6 +124,58 @@ class Lab:
 
     def button(self, name):
         return self.page.locator(".jp-Notebook").get_by_role("button", name=name, exact=True)
+
+    def sources(self):
+        return self.page.evaluate(f"{MODEL}.cells.map((cell) => cell.getSource())")
+
+    def type_into(self, index, source):
+        """An edit of the user's that is not saved."""
+        self.page.evaluate(f"([at, text]) => {MODEL}.cells[at].setSource(text)", [index, source])
+
+    def select(self, index):
+        self.page.evaluate(f"at => {PANEL}.content.activeCellIndex = at", index)
+
+    def run(self, index):
+        self.select(index)
+        self.command("notebook:run-cell")
+
+    def interrupt(self):
+        self.page.evaluate(f"{PANEL}.sessionContext.session.kernel.interrupt()")
+
+    def restart(self):
+        self.page.evaluate(f"{PANEL}.sessionContext.restartKernel()")
+        self.wait_until_idle()
+
+    def until(self, condition):
+        """Unlike a plain sleep, this lets the page's routes and events go on."""
+        return wait_for(lambda: self.page.wait_for_timeout(20) or condition(), 60)
+
+    @property
+    def sidebar(self):
+        return self.page.get_by_role("region", name="Agent", exact=True)
+
+    @property
+    def composer(self):
+        return self.sidebar.get_by_label("Message the agent")
+
+    @property
+    def log(self):
+        return self.sidebar.get_by_role("log")
+
+    def open_sidebar(self, ready=True):
+        self.command("pikuri:open")
+        if ready:
+            expect(self.sidebar.get_by_label("Approval policy")).to_be_visible()
+        return self
+
+    def say(self, text):
+        self.composer.fill(text)
+        self.composer.press("Enter")
+
+    def finished(self, turns=1):
+        """Wait until so many turns in the sidebar have ended."""
+        expect(self.log.locator(".pk-footer:not(.pk-working)")).to_have_count(turns)
+        self.wait_until_idle()
 
     def save(self):
         self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")

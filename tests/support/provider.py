@@ -55,6 +55,14 @@ def cell(source, **options):
     return call("insert_cell", source=source, **options)
 
 
+def edit(id, old, new, **options):
+    return call("edit_cell", id=id, old_string=old, new_string=new, **options)
+
+
+def together(*replies):
+    return Say(calls=[each for reply in replies for each in reply.calls])
+
+
 @dataclass
 class Heard:
     path: str

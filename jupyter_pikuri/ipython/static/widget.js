@@ -1,35 +1,9 @@
-// Shows the HTML blocks that the kernel renders, and sends clicks back.
+// A running turn in its cell.
 
-/** Replace a block's HTML, keeping what the person opened, closed or scrolled to. */
-function fill(node, html) {
-  const scrolled = [...node.querySelectorAll("pre.pk-output")].map((pre) =>
-    pre.scrollTop + pre.clientHeight < pre.scrollHeight - 4 ? pre.scrollTop : null,
-  );
-  node.innerHTML = html;
-  node.shownHtml = html;
-  const details = node.querySelector("details");
-  if (details && node.chosenOpen !== undefined) details.open = node.chosenOpen;
-  node.querySelectorAll("pre.pk-output").forEach((pre, at) => {
-    pre.scrollTop = scrolled[at] ?? pre.scrollHeight;
-  });
-}
+import { Blocks, listen } from "./blocks.js";
 
-function draw(container, blocks, order) {
-  const nodes = new Map([...container.children].map((node) => [node.blockId, node]));
-  for (const [id, node] of nodes) if (!blocks.has(id)) node.remove();
-  order.forEach((id, at) => {
-    const node = nodes.get(id) ?? Object.assign(document.createElement("div"), { blockId: id });
-    if (container.children[at] !== node) container.insertBefore(node, container.children[at]);
-    if (node.shownHtml !== blocks.get(id)) fill(node, blocks.get(id));
-  });
-}
-
-function answer(model, control) {
-  const question = control.closest("[data-question]");
-  const words = question.querySelector("input")?.value ?? "";
-  const { question: id } = question.dataset;
-  model.send({ type: "answer", question: Number(id), option: control.dataset.value, words });
-  for (const each of question.querySelectorAll("button, input")) each.disabled = true;
+function create(tag, properties) {
+  return Object.assign(document.createElement(tag), properties);
 }
 
 function stop(model) {
@@ -39,59 +13,54 @@ function stop(model) {
   else model.send({ type: "stop" });
 }
 
+function controls(model) {
+  // The widget goes when the turn ends, so a half-typed message waits for the next one.
+  const input = create("input", {
+    type: "text",
+    placeholder: "Steer the agent…",
+    ariaLabel: "Steer the agent",
+    value: globalThis.pikuriDraft ?? "",
+    oninput: () => (globalThis.pikuriDraft = input.value),
+    onkeydown({ key, isComposing }) {
+      if (key !== "Enter" || isComposing || !input.value.trim()) return;
+      model.send({ type: "steer", text: input.value });
+      sent.textContent = `Sending: ${input.value}`;
+      input.value = globalThis.pikuriDraft = "";
+    },
+  });
+  const sent = create("div", { className: "pk-queued" });
+  model.on("msg:custom", () => (sent.textContent = ""));
+  const row = create("div", { className: "pk-choices pk-controls" });
+  row.append(input, create("button", { textContent: "Stop", onclick: () => stop(model) }));
+  return [sent, row];
+}
+
 export default () => {
-  let blocks = new Map();
-  let order = [];
-  let number = null;
+  const blocks = new Blocks();
   const views = new Set();
 
   function apply(model) {
-    const frame = model.get("frame");
-    if (!frame.whole && frame.number !== number + 1) return model.send({ type: "hello" });
-    const before = frame.whole ? new Map() : blocks;
-    for (const [id, head, tail, text] of frame.splices) {
-      const old = before.get(id) ?? "";
-      before.set(id, old.slice(0, head) + text + old.slice(old.length - tail));
-    }
-    order = frame.order ?? order;
-    blocks = new Map(order.map((id) => [id, before.get(id)]));
-    number = frame.number;
-    for (const view of views) draw(view, blocks, order);
+    if (!blocks.apply(model.get("frame"))) model.send({ type: "hello" });
+    for (const view of views) blocks.draw(view);
   }
 
   return {
     // Not in `render`, which JupyterLab puts off while the cell is out of sight.
     initialize({ model }) {
       model.on("change:frame", () => apply(model));
-      if (model.get("frame").whole) apply(model);
+      blocks.apply(model.get("frame"));
       model.send({ type: "hello" });
     },
 
     render({ model, el }) {
-      const view = document.createElement("div");
-      const stopButton = Object.assign(document.createElement("button"), {
-        type: "button",
-        className: "pk-stop",
-        textContent: "Stop",
-        onclick: () => stop(model),
-      });
+      const view = create("div");
       el.classList.add(...model.get("root_classes").split(" "), "pk-live");
-      el.append(view, stopButton);
-      view.addEventListener("click", ({ target, detail }) => {
-        // The second half of a double click could land on the next question.
-        if (target.dataset.action === "answer" && detail < 2) answer(model, target);
-        const details = target.closest("summary")?.parentElement;
-        if (details) details.parentElement.chosenOpen = !details.open;
-      });
-      view.addEventListener("keydown", (event) => {
-        if (event.key === "Enter" && event.target.matches("input") && !event.isComposing) {
-          answer(model, event.target);
-        }
-      });
       // Keeps JupyterLab's shortcuts away from keys that are meant for these controls.
       el.dataset.lmSuppressShortcuts = "true";
+      el.append(view, ...controls(model));
+      listen(view, (message) => model.send(message));
       views.add(view);
-      draw(view, blocks, order);
+      blocks.draw(view);
       return () => views.delete(view);
     },
   };

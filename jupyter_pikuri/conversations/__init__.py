@@ -1,0 +1,1 @@
+"""Conversations, and the store in which they outlast the kernel."""

@@ -1,0 +1,130 @@
+"""One conversation: its turns, and the history that they add up to."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from ..agent import events
+from ..agent.history import History, tagged
+from ..agent.model import Json, Message, Usage
+from ..agent.result import TurnResult
+from ..notebook.context import Told
+from ..notebook.tools import InlineCell
+from .serial import event_from_json
+from .store import Address, MessageStore, StoredTurn, StoreError
+
+_KILLED = "The kernel stopped during this turn."
+_RESTARTED = (
+    "The kernel was restarted or replaced. Earlier variables are gone, except those listed below."
+)
+
+
+@dataclass(eq=False)
+class Turn:
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+    number: int | None = None
+    """Its place in the store, if it has one."""
+    events: list[events.Event] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
+    facts: Json = field(default_factory=dict)
+    """What became of it later, such as being undone."""
+
+    @property
+    def prompt(self) -> str:
+        return next((e.prompt for e in self.events if isinstance(e, events.TurnStarted)), "")
+
+    @property
+    def result(self) -> TurnResult | None:
+        last = self.events[-1] if self.events else None
+        return last.result if isinstance(last, events.TurnFinished) else None
+
+    @property
+    def changes(self) -> list[Json]:
+        return [event.change for event in self.events if isinstance(event, events.Changed)]
+
+    @classmethod
+    def from_store(cls, stored: StoredTurn) -> Turn:
+        turn = cls(stored.id, stored.number)
+        for entry in stored.entries:
+            if "event" in entry:
+                turn.events.append(event_from_json(entry))
+            elif "message" in entry:
+                turn.messages.append(entry["message"])
+            else:
+                turn.facts |= entry["facts"]
+        if not turn.result:
+            turn._close_killed()
+        return turn
+
+    def _close_killed(self) -> None:
+        history = History(self.messages or [{"role": "user", "content": self.prompt}])
+        history.settle()
+        self.messages = history.messages
+        replies = (e.usage for e in self.events if isinstance(e, events.ReplyFinished))
+        steps = [e.step for e in self.events if isinstance(e, events.ToolFinished)]
+        result = TurnResult("", "failed", steps, sum(replies, Usage()), _KILLED)
+        self.events.append(events.TurnFinished("", result, kept=True))
+
+
+class Conversation:
+    """With no `address` it lives only in this kernel. A failing store never fails a turn."""
+
+    def __init__(self, store: MessageStore, address: Address | None = None) -> None:
+        self.store, self.address = store, address
+        self.turns: list[Turn] = []
+        self.history = History()
+        self.told = Told()
+        self.inline_cells: list[InlineCell] = []
+        """Those of the last turn that had any."""
+        self.store_problem = ""
+        self.refresh()
+
+    @contextmanager
+    def storing(self) -> Iterator[None]:
+        try:
+            yield
+        except StoreError as error:
+            self.store_problem = f"This conversation is not being saved. {error}"
+
+    def refresh(self) -> None:
+        """Take up what an earlier kernel, or another one, has stored."""
+        if not self.address or self.store_problem:
+            return
+        with self.storing():
+            if self.store.turn_numbers(self.address) != [turn.number for turn in self.turns]:
+                self._set_turns(list(map(Turn.from_store, self.store.turns(self.address))))
+                if self.turns and (last := self.turns[-1].result):
+                    cut = f"Your last turn was cut short: {last.reason} " if last.reason else ""
+                    self.tell(cut + _RESTARTED)
+
+    def _set_turns(self, turns: list[Turn]) -> None:
+        self.turns, self.told = turns, Told()
+        self.history = History([message for turn in turns for message in turn.messages])
+
+    def tell(self, notice: str) -> None:
+        """Have the model told something before its next prompt."""
+        self.history.note = f"{self.history.note}\n{tagged('notice', notice)}".strip()
+
+    def mark(self, turn: Turn, **facts: object) -> None:
+        turn.facts |= facts
+        if turn.number:
+            with self.storing():
+                self.store.append(turn.number, [{"facts": facts}])
+
+    def remove(self, turns: list[Turn]) -> None:
+        if numbers := [turn.number for turn in turns if turn.number]:
+            with self.storing():
+                self.store.retire(numbers)
+        self._set_turns([turn for turn in self.turns if turn not in turns])
+
+    def reset(self) -> None:
+        self.remove(self.turns)
+        self.inline_cells = []
+
+    def delete(self) -> None:
+        if self.address:
+            self.store.delete(self.address)
+        self.reset()

@@ -1,0 +1,71 @@
+"""Adding a turn to its conversation, and to the store, as it happens."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ..agent import events
+from ..agent.configurator import Configurator, Extension
+from ..agent.model import Json
+from .conversation import Conversation, Turn
+from .serial import event_to_json
+
+if TYPE_CHECKING:
+    from ..agent.core import Agent
+
+_Delta = events.TextDelta | events.ReasoningDelta
+
+
+class TurnKeeper(Extension):
+    def __init__(self, conversation: Conversation, turn: Turn) -> None:
+        self._conversation, self._turn = conversation, turn
+        self._deltas: list[_Delta] = []
+        self._unsaved: list[Json] = []
+        self._start = 0
+
+    def configure(self, c: Configurator) -> None:
+        c.add_listener(self._hear)
+
+    def bind(self, agent: Agent) -> None:
+        self._agent = agent
+
+    def _hear(self, event: events.Event) -> None:
+        if isinstance(event, events.ToolOutput | events.Progress):
+            return  # The call's result holds its outputs.
+        if self._deltas and type(event) is not type(self._deltas[0]):
+            self._keep(replace(self._deltas[0], text="".join(d.text for d in self._deltas)))
+            self._deltas = []
+        if isinstance(event, _Delta):
+            return self._deltas.append(event)
+        messages = self._conversation.history.messages
+        if isinstance(event, events.TurnStarted):
+            self._start = len(messages)
+            self._conversation.turns.append(self._turn)
+        elif isinstance(event, events.ReplyFinished | events.ToolFinished | events.TurnFinished):
+            new = messages[self._start + len(self._turn.messages) :]
+            self._turn.messages += new
+            self._unsaved += [{"message": message} for message in new]
+        self._keep(event)
+        if not isinstance(event, events.ToolRequested):  # The next event comes at once.
+            self._save()
+
+    def _keep(self, event: events.Event) -> None:
+        self._turn.events.append(event)
+        self._unsaved.append(event_to_json(event))
+
+    def _save(self) -> None:
+        conversation, turn, entries = self._conversation, self._turn, self._unsaved
+        self._unsaved = []
+        if not conversation.address or conversation.store_problem:
+            return
+        with conversation.storing():
+            turn.number = turn.number or conversation.store.start_turn(
+                conversation.address, turn.id
+            )
+            conversation.store.append(turn.number, list(map(self._masked, entries)))
+
+    def _masked(self, entry: Json) -> Json:
+        masked = self._agent.parts.secrets.mask_all(entry)
+        # Undo must never write a mask into a cell. Only this kernel can undo such a change.
+        return {"facts": {"undo_lost": True}} if "change" in entry and masked != entry else masked

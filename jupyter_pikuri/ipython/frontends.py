@@ -1,0 +1,67 @@
+"""The frontends that have said hello, and the notebook that each holds."""
+
+from __future__ import annotations
+
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import __version__
+from ..agent.model import Json
+from ..conversations.identity import identify
+from ..conversations.store import MessageStore
+
+
+@dataclass
+class Frontend:
+    client: str
+    """The id of its connection to the kernel, which a page reload changes."""
+    tab: str
+    """The id of its browser tab, which a page reload keeps."""
+    path: Path
+    notebook: str
+    cell_ids: list[str]
+    remembers: bool = True
+    """Whether its conversations go on from one kernel to the next."""
+    former_path: Path | None = None
+
+
+class Frontends:
+    def __init__(self, store: MessageStore) -> None:
+        self._store = store
+        self._by_client: dict[str, Frontend] = {}
+        self.other_versions: dict[str, str] = {}
+
+    def get(self, client: str | None) -> Frontend | None:
+        return self._by_client.get(client or "")
+
+    def all(self) -> list[Frontend]:
+        return list(self._by_client.values())
+
+    def greet(self, hello: Json) -> Frontend | None:
+        client = hello["client"]
+        if hello["version"] != __version__:
+            self.other_versions[client] = hello["version"]
+            return None
+        path, cell_ids = Path(hello["path"]).expanduser(), hello["cellIds"]
+        remembers = hello.get("remembers", True)
+        known = self._by_client.get(client)
+        if known and (known.path == path or not known.path.exists()):
+            # The same document, perhaps renamed. After "Save As" the old file is still there.
+            notebook, former = (
+                known.notebook,
+                known.former_path if known.path == path else known.path,
+            )
+        elif remembers:
+            notebook, former = identify(self._store, hello["notebook"], path, cell_ids)
+        else:
+            notebook, former = uuid.uuid4().hex, None
+        self._by_client.pop(client, None)
+        frontend = Frontend(client, hello["tab"], path, notebook, cell_ids, remembers, former)
+        self._by_client[client] = frontend
+        return frontend
+
+    def successor(self, frontend: Frontend) -> Frontend:
+        """The same notebook in the same tab after a reload. Another tab holds other text."""
+        same = (f for f in self.all() if (f.tab, f.notebook) == (frontend.tab, frontend.notebook))
+        return [frontend, *same][-1]
