@@ -15,9 +15,10 @@ from .agent.model import Model
 from .agent.typed_answers import ask_by_typing
 from .notebook.cell_tools import CellTools
 from .notebook.context import NotebookContext, Told
+from .notebook.inline import InlineCell
 from .notebook.prompt import CELLS_PROMPT, READ_ONLY_PROMPT, SYSTEM_PROMPT
 from .notebook.protocol import Notebook, Place
-from .notebook.tools import InlineCell, KernelTools
+from .notebook.tools import KernelTools
 from .notebook.tracebacks import LatestError
 from .notebook.variables import notebook_tools
 from .settings import COST_CHECKPOINT, Settings

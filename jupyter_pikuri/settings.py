@@ -227,6 +227,13 @@ def _loosening(project: Json, own: Settings) -> list[str]:
     return names
 
 
+def remember_model(model: str, api_base: str | None = None) -> None:
+    """Make it the user's default. Their endpoint stays, unless it was another provider's."""
+    saved, _ = read_file(user_file())
+    own_endpoint = provider_of(saved.get("model", model)) == provider_of(model)
+    remember(model=model, api_base=api_base or (saved.get("api_base") if own_endpoint else None))
+
+
 def remember(**values: str | None) -> None:
     """Change the user's file, keeping the rest of it as they wrote it. None removes a setting."""
     import tomlkit

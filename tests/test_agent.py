@@ -330,3 +330,22 @@ def test_however_turns_end_requests_are_valid_and_only_grow(script, limit, inter
         assert Chat().fault({"messages": for_model(request.messages, "scripted", False)}) is None
         repr(request.messages).encode()
     assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(settled))
+
+
+def test_results_that_the_provider_refuses_do_not_poison_later_turns():
+    def script(request):
+        if (
+            "x" * 1000 in str(request.messages[-3:]).split("'tool'")[-1]
+            and len(request.messages) > 2
+        ):
+            return ModelError("overflow", "Too long.")
+        return call("big") if len(request.messages) == 1 else "Fine"
+
+    agent = build(script, tool(name="big")(lambda: "x" * 5000))
+    assert [agent.run_loop("Go").status for _ in range(2)] == ["failed", "done"]
+
+
+def test_a_broken_reply_is_never_shown_as_free():
+    broken = Scripted("Half", error=ModelError("dropped", "Lost."))
+    assert build([broken, "Whole"], cost=0.5).run_loop("Go").usage.cost_text == "at least $0.50"
+    assert build([broken] * 5, cost=0.5).run_loop("Go").usage.cost_text == "unknown"

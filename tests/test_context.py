@@ -66,7 +66,10 @@ def database():
             lambda: duckdb.sql("select error('computed')::int as n"),
             "duckdb.DuckDBPyRelation (lazy) {'n': INTEGER}",
         ),
-        (database, "duckdb.DuckDBPyConnection with tables 'birds' {'name': ENUM}"),
+        (
+            database,
+            "duckdb.DuckDBPyConnection with tables 'birds' {'name': ENUM} (temporary ones not listed)",
+        ),
         (lambda: "Adelie", "str"),
         (lambda: [Touchy(), 1], "list of 2 Touchy|int"),
         (lambda: pd.DataFrame({7: [Touchy()]}), "pandas.DataFrame 1 rows x 1 {7: object}"),

@@ -3,7 +3,7 @@
 import psutil
 import pytest
 from support.kernels import wait_for
-from support.provider import HANG, Fail, Say, python
+from support.provider import HANG, Fail, Say, cell, python
 
 from jupyter_pikuri.ipython.kernel import ShellTap
 
@@ -103,3 +103,11 @@ def test_the_private_kernel_api_is_where_we_expect(each_kernel):
     tap = "__import__('jupyter_pikuri.ipython.kernel', fromlist='_').ShellTap(get_ipython().kernel)"
     assert each_kernel.value(f"{tap}.works"), "ipykernel moved shell_stream._recv_callback"
     assert not ShellTap(object()).works
+
+
+def test_the_time_limit_spares_the_users_own_processes(kernel, provider):
+    kernel.do("import subprocess; mine = subprocess.Popen(['sleep', '60'])")
+    stubborn = "import time\ntry: time.sleep(600)\nexcept BaseException: time.sleep(600)"
+    provider.will(cell(f"theirs = subprocess.Popen(['sleep', '60'])\n{stubborn}"))
+    assert "time limit" in kernel.run("%%agent --timeout 1.5\nGo").error
+    assert kernel.value("[mine.poll(), theirs.wait(), mine.kill()]") == [None, -2, None]

@@ -170,7 +170,7 @@ def test_keys_reach_neither_model_nor_output_nor_disk(each_kernel, provider, hom
     shown = ran.everything + each_kernel.do("%agent history").printed
     sent = "".join(request.text for request in provider.requests)
     assert provider.requests[0].headers["authorization"] == f"Bearer {KEY}"
-    assert provider.requests[1].last.count("[secret]") == 4
+    assert provider.requests[1].last.count("[secret]") == 5
     assert "made-up" not in shown + sent and "abc123" not in shown + sent
     assert not any(b"made-up" in path.read_bytes() for path in home.rglob("*") if path.is_file())
 
@@ -183,7 +183,10 @@ def test_the_commands(kernel, provider):
     assert "run_python   asks" in kernel.do("%agent tools --approve ask").printed
     assert "--max-steps N" in kernel.do("%agent").printed
     (payload,) = kernel.do("%agent keep").reply["payload"]
-    assert payload["text"] == "a = 1\n\nget_ipython().run_cell_magic('time', '', 'b = 2')"
+    assert (
+        payload["text"]
+        == "a = 1\n\n# This failed:\n# 1 / 0\n\nget_ipython().run_cell_magic('time', '', 'b = 2')"
+    )
     assert kernel.do("%agent keep").reply["payload"] == []
     kernel.do("%agent model openai/other")
     assert "openai/other (%config)" in kernel.do("%agent status").printed
@@ -223,3 +226,21 @@ def test_a_scripted_model_stands_in_for_users_tests(kernel, provider):
     )
     assert "Set" in kernel.do("%%agent\nSet x").text
     assert kernel.value("[x, len(model.requests)]") == [5, 2] and provider.requests == []
+
+
+def test_keys_in_the_notebook_are_masked_and_ordinary_names_are_not(kernel, provider):
+    kernel.do(
+        "import os; os.environ.update(SORT_KEY='customer_id', DB_PASSWORD='postgres')\n"
+        "creds = {'api_key': 'plain-made-up-key'}; password = 'correct-horse-battery'\n"
+        "token_col = 'n_tokens_gpt4'; tokenizer_name = 'Qwen/Qwen2.5-7B'"
+    )
+    kernel.run("connect(api_key='sk-proj-madeup0123456789madeup')")
+    ordinary = "customer_id postgresql n_tokens_gpt4 Qwen/Qwen2.5-7B sk-learn"
+    load = (
+        "new_api_key = 'loaded-' + 'made-up-now'; print(new_api_key); import time; time.sleep(0.2)"
+    )
+    provider.will(python(f"print(creds, password, {ordinary!r})"), python(load), "Done")
+    ran = kernel.do("%%agent\nGo")
+    assert "connect(api_key='[secret]')" in provider.requests[0].last
+    assert provider.requests[1].last == f"{{'api_key': '[secret]'}} [secret] {ordinary}"
+    assert "loaded-made-up" not in ran.everything

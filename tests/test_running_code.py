@@ -35,6 +35,9 @@ def results(kernel, provider, *replies, flags=""):
             "fork",
         ),
         ("h = display('old', display_id=True); h.update('new')", "'new'"),
+        ("!exit 3", "Error: (no output)\n[A shell command ended with status 3.]"),
+        ("from IPython.display import HTML; HTML('<table><tr><td>a<td>42</td></table>')", "42"),
+        ("from IPython.display import JSON; JSON({'a': 42})", '{"a": 42}'),
         ("exit()", "does nothing here"),
         ("import sys; sys.exit(3)", "SystemExit: 3"),
         ("def f(:", "SyntaxError"),
@@ -85,17 +88,19 @@ def test_scratch_names_give_way_to_cells(kernel, provider):
         python("x, list(df)"),
         cell("only"),
     )
+    assert "Only scratch's copy of df changed" in told[0]
     assert told[1] == "['a', 'tmp']" and told[3] == "('cell', ['a', 'b'])"
     assert "df: pandas.DataFrame 1 rows x 2" in told[2] and "exists only in scratch" in told[4]
 
 
 STATE = """
-import random, numpy as np, pandas as pd, polars as pl, types
+import random, numpy as np, pandas as pd, polars as pl, types, os, sqlite3
+rows = [{'a': 1}]; db = sqlite3.connect(':memory:'); db.execute('create table t (a)')
 df = pd.DataFrame({'a': [1.0, None]}); items = [2, 1]; nested = {'k': [1]}; n = 1
 array = np.array([2, 1]); frames = {'d': df}; table = pl.DataFrame({'a': [2, 1]})
 box = types.SimpleNamespace(v=1); rng = np.random.default_rng(0); random.seed(0); np.random.seed(0)
 def state():
-    return repr((df, items, nested, n, array, table, box, rng.bit_generator.state,
+    return repr((rows, os.getcwd(), pd.get_option('display.max_rows'), df, items, nested, n, array, table, box, rng.bit_generator.state,
                  random.getstate(), np.random.get_state()))
 before = state()
 """
@@ -112,13 +117,20 @@ before = state()
             "np.sort(array); table.sort('a'); np.append(array, 1); sorted(items)",
             "def f(items): items.append(1)\nf([])",
             "[items.pop() for items in [[1]]]",
+            "part = array[array > 1]; part -= 1; head = items[:1]; head.append(1)",
+            "for item in items: item += 1",
+            "column = frames['d']['a']; column += 1",
+            "os.chdir('/'); pd.set_option('display.max_rows', 3)",
         )],
         *[(code, True) for code in (
             "items.append(3)", "items += [3]", "del items[0]", "nested['k'].append(2)",
             "array[0] = 5", "array *= 2", "array.sort()", "np.add(array, 1, out=array)",
             "box.v = 2", "alias = items; alias.clear()", "random.shuffle(items)",
             "frames['d'].dropna(inplace=True)", "for i in range(2): nested[i] = i",
-            "table.drop_in_place('a')", "%pip install nothing",
+            "for k, d in frames.items(): d.dropna(inplace=True)", "%time items.sort()", "%reset -f",
+            "for i, row in enumerate(rows): row['a'] = 9", "view = array[:1]; view -= 1",
+            "inner = nested['k']; inner.clear()", "[row.clear() for row in rows]",
+            "db.execute('drop table t')", "table.drop_in_place('a')", "%pip install nothing",
         )],
     ],
 )  # fmt: skip
@@ -189,3 +201,19 @@ def test_a_cells_interactive_output_follows_the_turn(kernel, provider):
     assert [list(shown["data"]) for shown in ran.of_type("display_data")[1:]] == [
         ["text/plain", "application/vnd.plotly.v1+json"]
     ]
+
+
+def test_a_chart_that_cannot_show_inline_says_so(kernel, provider):
+    provider.will(cell("display({'text/html': '<script>draw()</script>'}, raw=True)"), "Done")
+    assert (
+        "%agent keep" in kernel.do("%%agent\nGo").html
+        and "%agent keep" in provider.requests[1].last
+    )
+
+
+def test_a_kept_cell_does_what_the_inline_ones_did(kernel, provider):
+    plots = [cell("import matplotlib.pyplot as plt; plt.plot([1]);"), cell("plt.hist([1]);")]
+    provider.will(*plots, cell("never = 1", run=False), "Done")
+    kernel.do("%%agent\nGo")
+    ran = kernel.do(kernel.do("%agent keep").reply["payload"][0]["text"])
+    assert len(ran.of_type("display_data")) == 2 and kernel.value("'never' in globals()") is False

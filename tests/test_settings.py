@@ -2,7 +2,14 @@ import pytest
 from support.provider import python
 
 from jupyter_pikuri import trust
-from jupyter_pikuri.settings import SettingsError, read_file, remember, resolve, user_file
+from jupyter_pikuri.settings import (
+    SettingsError,
+    read_file,
+    remember,
+    remember_model,
+    resolve,
+    user_file,
+)
 
 
 @pytest.fixture
@@ -126,3 +133,11 @@ def test_the_choice_is_remembered(new_kernel, provider):
     assert "Two" in new_kernel(**variables).do("%%agent\nHi").text
     assert provider.requests[1].body["model"] == "tiny.gguf"
     assert "authorization" not in provider.requests[1].headers
+
+
+def test_choosing_a_model_keeps_the_users_gateway_but_not_another_providers():
+    user_file().write_text('api_base = "http://127.0.0.1:9/v1"')
+    remember_model("openai/gpt-4o")
+    assert read_file(user_file())[0]["api_base"] == "http://127.0.0.1:9/v1"
+    remember_model("anthropic/claude")
+    assert read_file(user_file())[0] == {"model": "anthropic/claude"}

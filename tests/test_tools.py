@@ -78,7 +78,7 @@ def test_one_error_lists_every_problem():
     assert sorted(line.split(":")[0] for line in lines[1:]) == ["- a", "- b", "- c.1", "- d"]
 
 
-@pytest.mark.parametrize("arguments", ['{"a": 1', "[1]", "null", "[" * 100_000], ids=range(4))
+@pytest.mark.parametrize("arguments", ['{"a": 1', "[1]", '{"a": NaN}', "[" * 100_000], ids=range(4))
 def test_broken_json_goes_back_as_an_error(arguments):
     def take(a: int = 0):
         raise AssertionError
@@ -88,7 +88,12 @@ def test_broken_json_goes_back_as_an_error(arguments):
 
 @pytest.mark.parametrize(
     ("error", "text"),
-    [(KeyError("x"), "KeyError: 'x'"), (ToolError("No."), "No."), (SystemExit(2), "SystemExit: 2")],
+    [
+        (KeyError("x"), "KeyError: 'x'"),
+        (ToolError("No."), "No."),
+        (SystemExit(2), "SystemExit: 2"),
+        (asyncio.CancelledError("x"), "CancelledError: x"),
+    ],
 )
 def test_exceptions_go_back_as_errors(error, text):
     def fail():

@@ -88,15 +88,19 @@ class ModelCaller:
     def _stream(self, request: Request) -> Reply:
         agent = self._agent
         kind, mask = "text", StreamMask(agent.parts.secrets)
+        usage = self.usage
         with closing(agent.transport.stream(request, agent.check)) as items:
             for item in items:
                 if isinstance(item, Reply):
                     self._show(kind, mask.flush())
+                    self.usage = usage
                     return item
                 agent.check()
                 if item.kind == "progress":
                     agent.emit(Progress(agent.id, item.text, item.fraction))
                     continue
+                if self.usage is usage:  # Until its end comes, this reply counts as broken.
+                    self.usage += Usage(broken_calls=1)
                 if item.kind != kind:
                     self._show(kind, mask.flush())
                     kind = item.kind

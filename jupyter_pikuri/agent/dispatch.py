@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 MAX_RESULT_LINES = 200
 MAX_RESULT_BYTES = 12_000
+_REFRESH_SECONDS = 0.25
 _NUDGE_AFTER = 3
 _NUDGE = "You made this same call three times in a row. Try something else, or answer."
 
@@ -36,6 +37,7 @@ class _Attempt:
         self._requested: ToolRequested | None = None
         self.started: float | None = None
         self.amended: str | None = None
+        self._refresh_at = 0.0
         self.log = OutputLog()
         self._masks: dict[str, StreamMask] = defaultdict(lambda: StreamMask(agent.parts.secrets))
         self._lock = threading.RLock()
@@ -53,6 +55,9 @@ class _Attempt:
 
     def show(self, output: Output) -> None:
         with self._lock:
+            if time.monotonic() >= self._refresh_at:  # Code may load a key and then print it.
+                self._agent.parts.secrets.refresh()
+                self._refresh_at = time.monotonic() + _REFRESH_SECONDS
             if output["output_type"] != "stream":
                 self.flush()
                 self._add(self._agent.parts.secrets.mask_all(output))
@@ -94,12 +99,12 @@ class Dispatcher:
         except ToolError as error:
             status = "denied" if isinstance(error, Denied) else "error"
             result = self._failure(attempt, str(error))
-        except (Exception, SystemExit) as error:
-            status, result = "error", self._failure(attempt, f"{type(error).__name__}: {error}")
         except (KeyboardInterrupt, TurnEnded) as stop:
             denied = isinstance(stop, TurnEnded) and stop.status == "failed"
             self._record(attempt, "denied" if denied else "cancelled", self._cut_short(attempt))
             raise
+        except BaseException as error:  # SystemExit and asyncio's CancelledError too.
+            status, result = "error", self._failure(attempt, f"{type(error).__name__}: {error}")
         return self._record(attempt, status, result)
 
     def _execute(self, attempt: _Attempt) -> ToolResult:

@@ -67,6 +67,7 @@ class History:
         self._used_ids.add(call_id)
         try:
             arguments = json.loads(text, strict=False)
+            json.dumps(arguments, allow_nan=False)
             if not isinstance(arguments, dict):
                 raise ValueError("not an object")
         except (ValueError, RecursionError) as error:
@@ -102,6 +103,15 @@ class History:
                 ]
             answered.add(message["tool_call_id"])
         return []
+
+    def withdraw_last_results(self) -> None:
+        """The provider refused a request with these in it, and would refuse each later one."""
+        for at in reversed(range(len(self.messages))):
+            if (message := self.messages[at])["role"] == "assistant":
+                return
+            if message["role"] == "tool":
+                start = one_line(message_text(message), 200)
+                self.messages[at] = {**message, "content": f"{start} [The rest was refused.]"}
 
     def settle(self, partial_text: str = "") -> None:
         """Leave no call unanswered, and end on the assistant, as strict chat templates demand."""

@@ -97,6 +97,8 @@ class Turn:
         refused = status == "failed" and not self._model.usage.calls
         kept = not refused and len(history.messages) > self._start
         if kept:
+            if isinstance(error, ModelError) and error.kind in ("rejected", "overflow"):
+                history.withdraw_last_results()
             for call in history.open_calls():
                 self._tools.skip(call, "Not run: the turn ended first.")
             history.settle(self._model.partial_text)

@@ -25,6 +25,8 @@ class Usage:
     cost: float | None = 0.0
     """US dollars, or None if any call had no known price."""
     calls: int = 0
+    broken_calls: int = 0
+    """Replies that were stopped or broke off. Providers bill them, but do not say how much."""
 
     def __add__(self, other: Usage) -> Usage:
         return Usage(
@@ -33,12 +35,19 @@ class Usage:
             self.cached_tokens + other.cached_tokens,
             None if self.cost is None or other.cost is None else self.cost + other.cost,
             self.calls + other.calls,
+            self.broken_calls + other.broken_calls,
         )
 
     def __str__(self) -> str:
         cached = f" ({self.cached_tokens:,} cached)" if self.cached_tokens else ""
         tokens = f"{self.input_tokens:,} tokens in{cached}, {self.output_tokens:,} out"
-        return f"{tokens} · cost {dollars(self.cost)}"
+        return f"{tokens} · cost {self.cost_text}"
+
+    @property
+    def cost_text(self) -> str:
+        if self.broken_calls:
+            return f"at least {dollars(self.cost)}" if self.cost else "unknown"
+        return dollars(self.cost)
 
 
 def dollars(amount: float | None) -> str:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import html
 import io
+import json
+import re
 import threading
 from collections import deque
 
@@ -11,6 +14,9 @@ from .model import Json
 Output = Json
 """A `stream`, `display_data`, `execute_result` or `error` output as in nbformat, or the
 `update_display_data` or `clear_output` message that changes earlier ones."""
+
+_DEFAULT_REPR = re.compile(r"<[\w.]+( object)?( at 0x\w+)?>")
+_LONGEST_HTML = 200_000
 
 
 def stream(text: str, name: str = "stdout") -> Output:
@@ -114,4 +120,27 @@ def output_text(output: Output) -> str:
         return "\n".join(output["traceback"]) + "\n"
     data = output.get("data", {})
     text = data.get("text/markdown") or data.get("text/plain")
+    if not text or _DEFAULT_REPR.fullmatch(str(text)):
+        as_json = "application/json" in data and json.dumps(data["application/json"], default=str)
+        text = (
+            data.get("text/latex") or as_json or _html_text(str(data.get("text/html", ""))) or text
+        )
     return f"{text}\n" if text else ""
+
+
+def _html_text(page: str) -> str:
+    import nh3
+
+    spaced = re.sub(r"</t[dh]>\s*", " | ", re.sub(r"</tr>", "\n", page[:_LONGEST_HTML]))
+    lines = html.unescape(nh3.clean(spaced, tags=set())).splitlines()
+    return "\n".join(line.strip() for line in lines if line.strip())
+
+
+def is_active_html(page: str) -> bool:
+    """Whether it is more than text and tables, and so means little once made harmless."""
+    return bool(re.search(r"<(script|svg|iframe|canvas|img|input|audio|video)\b", page, re.I))
+
+
+def needs_real_cell(data: Json) -> bool:
+    has_other_form = any(mime.startswith(("image/", "application/vnd.")) for mime in data)
+    return not has_other_form and is_active_html(str(data.get("text/html", "")))

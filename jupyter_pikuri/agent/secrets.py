@@ -12,16 +12,53 @@ T = TypeVar("T")
 MASK = "[secret]"
 _SHORTEST = 8
 _PREFIX = 16  # A table or a traceback may show only the start of a key.
-_SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|\w*PASSWORD|PASSWD|PAT)(_|\d*$)", re.I)
-_PLACE_NAME = re.compile(r"_(FILE|PATH|DIR|URL|URI|NAME)$", re.I)
-_URL_PASSWORD = re.compile(r"://[^/@\s:]*:([^/@\s]+)@")
+_CERTAIN_NAME = re.compile(r"(API_?KEY|SECRET(_\w*KEY)?|PASSWORD|PASSWD)(_?\d*)$", re.I)
+_LIKELY_NAME = re.compile(r"((^|_)(KEY|PAT)|TOKEN)(_?\d*)$|API_?KEY_(?!FILE|PATH|NAME)", re.I)
+_PLAIN_WORD = re.compile(r"[a-z]{1,10}")
+_RANDOM = re.compile(r"(?=\S*(\d|[a-z][A-Z]|[a-z]-[a-z]+-))\S{12,4000}")
+_URL_PASSWORD = re.compile(r"(://[^/@\s:]{0,200}:)([^/@\s]{1,200})@")
+# Keys that are known by their look, wherever they are kept.
+_KEY_STARTS = (
+    "sk-",
+    "sk_live_",
+    "AIza",
+    "AKIA",
+    "hf_",
+    "gsk_",
+    "xai-",
+    "ghp_",
+    "github_pat_",
+    "xoxb-",
+)
+_ANY_START = "|".join(_KEY_STARTS)
+_KEY_SHAPE = re.compile(
+    rf"(?<![\w+/-])(?:{_ANY_START})(?=[\w-]{{0,200}}\d)(?=[\w-]{{0,200}}[^\W_]{{16}})[\w-]+", re.A
+)
+_PARTIAL_STARTS = "|".join({start[:n] for start in _KEY_STARTS for n in range(1, len(start))})
+_UNFINISHED_KEY = re.compile(rf"(?<![\w+/-])(?:(?:{_ANY_START})[\w-]*|{_PARTIAL_STARTS})\Z", re.A)
+_LONGEST_KEY = 300
+_PICTURES = ("image/png", "image/jpeg")
 
 
-@lru_cache(maxsize=4096)
-def _secret_in(name: str, value: str) -> str:
-    if _SECRET_NAME.search(name) and not _PLACE_NAME.search(name):
-        return value.strip()
-    return match[1] if (match := _URL_PASSWORD.search(value)) else ""
+@lru_cache(maxsize=8192)
+def _kind_of_name(name: str) -> str:
+    return (
+        "certain" if _CERTAIN_NAME.search(name) else "likely" if _LIKELY_NAME.search(name) else ""
+    )
+
+
+def secret_in(name: str, value: str) -> str:
+    """The secret that a variable holds, if any. `SORT_KEY=customer_id` holds none."""
+    if len(value) > 4000:
+        return ""
+    if kind := _kind_of_name(name):
+        value = value.strip()
+        is_secret = (
+            not _PLAIN_WORD.fullmatch(value) if kind == "certain" else _RANDOM.fullmatch(value)
+        )
+        return value if is_secret else ""
+    match = _URL_PASSWORD.search(value) if "://" in value else None
+    return match[2] if match and not _PLAIN_WORD.fullmatch(match[2]) else ""
 
 
 class Secrets:
@@ -31,6 +68,7 @@ class Secrets:
         self._sources: list[Callable[[], Iterable[str]]] = []
         self._values: tuple[str, ...] = ()
         self._starts: frozenset[str] = frozenset()
+        self._multiline = False
         self._environment_size = -1
 
     def add_source(self, source: Callable[[], Iterable[str]]) -> None:
@@ -38,11 +76,12 @@ class Secrets:
 
     def refresh(self) -> None:
         environment = os.environ.copy()
-        found = {_secret_in(name, value) for name, value in environment.items()}
+        found = {secret_in(name, value) for name, value in environment.items()}
         found.update(self._values, *(source() for source in self._sources))
         values = sorted((v for v in found if len(v) >= _SHORTEST), key=lambda v: (-len(v), v))
         if tuple(values) != self._values:
             self._starts = frozenset(v[0] for v in values)
+            self._multiline = any("\n" in value for value in values)
             self._values = tuple(values)
         self._environment_size = len(environment)
 
@@ -60,28 +99,39 @@ class Secrets:
             ending = value[_PREFIX:]
             kept = (rest[len(os.path.commonprefix([rest, ending])) :] for rest in rests)  # noqa: RUF071
             text = MASK.join([first, *kept])
+        if any(start in text for start in _KEY_STARTS):
+            text = _KEY_SHAPE.sub(MASK, text)
+        if "://" in text:
+            text = _URL_PASSWORD.sub(rf"\1{MASK}@", text)
         return text
 
     def mask_all(self, value: T) -> T:
         """Mask every string in JSON-like data."""
         masked: Any = value
         if isinstance(value, str):
-            masked = self.mask(value)
+            masked = value if value.startswith("data:image/") else self.mask(value)
         elif isinstance(value, dict):
-            masked = {self.mask_all(key): self.mask_all(item) for key, item in value.items()}
+            masked = {
+                self.mask_all(key): item if key in _PICTURES else self.mask_all(item)
+                for key, item in value.items()
+            }
         elif isinstance(value, list | tuple):
             masked = [self.mask_all(item) for item in value]
         return cast(T, masked)
 
     def unfinished_from(self, text: str) -> int:
         """Where an ending of `text` starts that more text could turn into a secret."""
+        if text.endswith("\n") and not self._multiline:
+            return len(text)
         values = self._current()
-        for start in range(max(0, len(text) - len(values[0])) if values else len(text), len(text)):
+        shaped = _UNFINISHED_KEY.search(text, max(0, len(text) - _LONGEST_KEY))
+        end = shaped.start() if shaped else len(text)
+        for start in range(max(0, len(text) - len(values[0])) if values else end, end):
             if text[start] in self._starts:
                 ending = text[start:]
                 if any(value.startswith(ending) and value != ending for value in values):
                     return start
-        return len(text)
+        return end
 
 
 class StreamMask:
@@ -94,10 +144,11 @@ class StreamMask:
     def feed(self, piece: str) -> str:
         text = self._held + piece
         end = self._secrets.unfinished_from(text)
-        if end < len(text) and not self._secrets.mask(text).endswith(text[end:]):
-            end = 0  # That ending lies inside a secret, which must not be split.
+        masked = self._secrets.mask(text[:end])
+        if end < len(text) and not self._secrets.mask(text).startswith(masked):
+            masked, end = "", 0  # That ending lies inside a secret, which must not be split.
         self._held = text[end:]
-        return self._secrets.mask(text[:end])
+        return masked
 
     def flush(self) -> str:
         held, self._held = self._held, ""

@@ -12,7 +12,7 @@ from ..agent.history import History, tagged
 from ..agent.model import Json, Message, Usage
 from ..agent.result import TurnResult
 from ..notebook.context import Told
-from ..notebook.tools import InlineCell
+from ..notebook.inline import InlineCell
 from .serial import event_from_json
 from .store import Address, MessageStore, StoredTurn, StoreError
 
@@ -53,6 +53,8 @@ class Turn:
                 turn.events.append(event_from_json(entry))
             elif "message" in entry:
                 turn.messages.append(entry["message"])
+            elif "messages_kept" in entry:
+                del turn.messages[entry["messages_kept"] :]
             else:
                 turn.facts |= entry["facts"]
         if not turn.result:

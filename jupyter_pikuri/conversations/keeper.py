@@ -43,12 +43,20 @@ class TurnKeeper(Extension):
             self._start = len(messages)
             self._conversation.turns.append(self._turn)
         elif isinstance(event, events.ReplyFinished | events.ToolFinished | events.TurnFinished):
+            if isinstance(event, events.TurnFinished):
+                self._drop_withdrawn(messages[self._start :])
             new = messages[self._start + len(self._turn.messages) :]
             self._turn.messages += new
             self._unsaved += [{"message": message} for message in new]
         self._keep(event)
         if not isinstance(event, events.ToolRequested):  # The next event comes at once.
             self._save()
+
+    def _drop_withdrawn(self, messages: list[Json]) -> None:
+        pairs = enumerate(zip(self._turn.messages, messages, strict=False))
+        if (first := next((at for at, (old, new) in pairs if old is not new), None)) is not None:
+            del self._turn.messages[first:]
+            self._unsaved.append({"messages_kept": first})
 
     def _keep(self, event: events.Event) -> None:
         self._turn.events.append(event)

@@ -16,9 +16,10 @@ from ..agent.text import count, one_line
 from ..conversations.conversation import Conversation
 from ..factory import NotebookParts, build_agent
 from ..models.transport import Transport
+from ..notebook.inline import as_one_cell
 from ..notebook.protocol import NoAnswer, Notebook, Place
 from ..notebook.undo import undo
-from ..settings import FILE_NAME, project_file, read_file, remember, user_file
+from ..settings import FILE_NAME, project_file, read_file, remember_model, user_file
 from .failures import AgentError
 from .flags import FLAGS, Options
 from .frontends import Frontend
@@ -116,7 +117,7 @@ def model(c: Command) -> str:
         return f"Model: {settings.model or 'not set'}\nFound here:\n{listing}"
     c.session.config.model = name
     if save:
-        remember(model=name, api_base=c.session.resolve(c.options).settings.api_base)
+        remember_model(name, c.session.resolve(c.options).settings.api_base)
         return f"Model: {name}, saved in {user_file()}"
     return f"Model: {name}, for this kernel"
 
@@ -173,7 +174,10 @@ def fix(c: Command) -> str:
         return "There is no error to fix."
     c.conversation.told.error = None
     prompt = f"Fix the latest error. {c.options.text}".rstrip()
+    error = c.session.errors.error
     TurnRun(c.session, c.sidebar, prompt, c.options).run_as_cell()
+    if c.session.errors.error is error and not c.frontend:  # An inline fix reruns no cell.
+        c.session.errors.error = None
     return ""
 
 
@@ -181,12 +185,9 @@ def fix(c: Command) -> str:
 def keep(c: Command) -> str:
     """Turn the last turn's inline cells into a real cell below."""
     conversation = c.conversation
-    cells = [cell for cell in conversation.inline_cells if not cell.failed]
-    if not cells:
+    if not (cells := conversation.inline_cells):
         return "There are no inline cells to keep."
-    c.session.shell.set_next_input(
-        "\n\n".join(cell.as_code(alone=len(cells) == 1) for cell in cells)
-    )
+    c.session.shell.set_next_input(as_one_cell(cells))
     conversation.inline_cells = []
     return f"Kept {count(len(cells), 'inline cell')} in a new cell."
 

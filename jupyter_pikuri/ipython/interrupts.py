@@ -7,9 +7,25 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 from ..agent.controls import Cancellable
+
+_REPEAT_SECONDS = 0.25
+
+
+def _children() -> set[Any]:
+    import psutil
+
+    children = psutil.Process().children(recursive=True)
+    return {child for child in children if _in_our_session(child.pid)}
+
+
+def _in_our_session(pid: int) -> bool:
+    with suppress(OSError, AttributeError):
+        return os.getsid(pid) == os.getsid(0)  # The model host does not.
+    return False
 
 
 class TurnControl(Cancellable):
@@ -28,18 +44,25 @@ class TurnControl(Cancellable):
         """Stop from any thread, running code and its child processes included."""
         self.cancel()
         if threading.current_thread() is not threading.main_thread():
-            self._interrupt()
+            self._interrupt(whole_group=True)
 
-    def _time_out(self) -> None:
-        self._timed_out = True
-        self._interrupt()
+    def _keep_time(self, timeout: float, ended: threading.Event, older: set[Any]) -> None:
+        # A little late, so that a wait which looks at the clock itself ends first.
+        delay = min(timeout + 0.1, threading.TIMEOUT_MAX)
+        while not ended.wait(delay):
+            self._timed_out = True
+            for child in _children() - older:  # The user's own servers and jobs run on.
+                with suppress(Exception):
+                    child.send_signal(signal.SIGINT)
+            self._interrupt(whole_group=False)
+            delay = _REPEAT_SECONDS  # Code may catch it and carry on.
 
-    def _interrupt(self) -> None:
+    def _interrupt(self, whole_group: bool) -> None:
         if not self._interruptible:
             return
         if os.name == "nt":
             _thread.interrupt_main()
-        elif self._in_kernel and os.getpgrp() == os.getpid():
+        elif whole_group and self._in_kernel and os.getpgrp() == os.getpid():
             os.killpg(0, signal.SIGINT)
         else:
             os.kill(os.getpid(), signal.SIGINT)
@@ -62,13 +85,13 @@ class TurnControl(Cancellable):
 
     @contextmanager
     def interruptible(self, timeout: float | None = None) -> Iterator[None]:
-        # A little late, so that a wait which looks at the clock itself ends first.
-        timer = threading.Timer(min((timeout or 0) + 0.1, threading.TIMEOUT_MAX), self._time_out)
+        ended = threading.Event()
         try:
             self._interruptible = threading.current_thread() is threading.main_thread()
             if timeout:
-                timer.start()
+                watch = (timeout, ended, _children())
+                threading.Thread(target=self._keep_time, args=watch, daemon=True).start()
             yield
         finally:
             self._interruptible = False
-            timer.cancel()
+            ended.set()

@@ -46,7 +46,7 @@ class AgentMagics(Magics):
                 self._command(line)
             else:
                 self._turn(line, cell)
-        except (SettingsError, StoreError, ToolError, OSError) as error:
+        except (ValueError, StoreError, ToolError, OSError) as error:
             raise AgentError(self.session.mask(str(error))) from None
 
     def _turn(self, line: str, body: str) -> None:

@@ -8,7 +8,7 @@ from ..agent.approval import Ask, Question
 from ..agent.model import Check
 from ..models.route import DEFAULT_LOCAL_REPO, DEFAULT_LOCAL_SIZE
 from ..models.transport import Transport
-from ..settings import Settings, remember, user_file
+from ..settings import Settings, remember_model, user_file
 from .failures import AgentError
 
 HOW_TO_CHOOSE = "Name one with --model, %agent model NAME or PIKURI_MODEL."
@@ -46,7 +46,7 @@ def with_model(settings: Settings, ask: Ask, check: Check) -> tuple[Settings, st
     chosen = replace(settings, model=choice.model, api_base=choice.api_base or settings.api_base)
     chosen = _agreed_download(chosen, ask, check)
     try:
-        remember(model=choice.model, api_base=choice.api_base)
+        remember_model(choice.model, choice.api_base)
     except OSError as error:
         return chosen, f"Your choice could not be saved to {user_file()}: {error.strerror}."
     return chosen, f"{choice.model} is now your default. %agent model changes it."

@@ -72,6 +72,7 @@ class RemoteNotebook:
         self._channel.send("request", to=self._frontend.client, **fields)
 
     def _request(self, method: str, **params: object) -> Any:
+        self._first_cells = None
         request, replies, arrived = uuid.uuid4().hex, [], threading.Event()
 
         def hear(reply: Json) -> None:

@@ -15,7 +15,7 @@ from ..agent.text import one_line
 from ..conversations.conversation import Conversation
 from ..notebook.summaries import summarize
 from ..notebook.variables import user_variables
-from ..settings import SettingsError, parse, remember
+from ..settings import SettingsError, parse, remember_model
 from ..transcript.blocks import Note
 from ..transcript.conversation import PastTurns, meter
 from ..transcript.html import block_html
@@ -200,7 +200,7 @@ class Sidebar:
         with suppress(SettingsError, OSError):  # The state that follows shows what holds.
             setattr(self._session.config, name, parse(name, value, name))
             if found := [c for c in self._models or () if name == "model" and c.model == value]:
-                remember(model=value, api_base=found[0].api_base)
+                remember_model(value, found[0].api_base)
         self.refresh()
 
     def _complete(self, message: Json) -> None:

@@ -16,8 +16,8 @@ from ..agent.result import TurnEnded, TurnResult
 from ..conversations.conversation import Turn
 from ..conversations.keeper import TurnKeeper
 from ..factory import NotebookParts, build_agent
+from ..notebook.inline import InlineCell
 from ..notebook.protocol import NoAnswer, Notebook, Place
-from ..notebook.tools import InlineCell
 from ..settings import FILE_NAME, Settings
 from ..transcript.blocks import Transcript
 from .cell_output import CellOutput

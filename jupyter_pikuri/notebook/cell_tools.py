@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Literal
 from ..agent.configurator import Configurator, Extension
 from ..agent.events import Changed, Event, ToolOutput
 from ..agent.model import Json
-from ..agent.outputs import note
+from ..agent.outputs import Output, note
 from ..agent.tool import Proposal, Tool, ToolContext, ToolError, ToolResult
 from . import undo
 from .cell_writer import CellWriter
@@ -232,16 +233,20 @@ class CellTools(Extension):
             raise
         finally:
             self._writer = None
-        if not result.is_error:
+        if not any(output["output_type"] == "error" for output in result.outputs or ()):
             self._notebook.settle(cell.id)
         try:
             writer.finish(wait=True)
         except ToolError as error:
             text = f"{result.text}\n[It ran, but the cell may not show its outputs. {error}]"
             result = replace(result, text=text, is_error=True)
-        notes = [note(users)] if users else []
+        notes = _for_user(users)
         return replace(result, outputs=[*(result.outputs or ()), *notes])
 
 
+def _for_user(users: str) -> list[Output]:
+    return [note(re.sub(r"\[\S+\] ", "", users))] if users else []  # People do not see ids.
+
+
 def _noted(text: str, users: str) -> ToolResult:
-    return ToolResult(f"{text} {users}".strip(), outputs=[note(users)] if users else [])
+    return ToolResult(f"{text} {users}".strip(), outputs=_for_user(users))

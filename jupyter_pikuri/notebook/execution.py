@@ -22,6 +22,10 @@ class ExitRefused(RuntimeError):
     pass
 
 
+class CommandFailed(RuntimeError):
+    """IPython lets a cell succeed whatever its `!commands` and `%pip` did."""
+
+
 def _refuse_exit() -> None:
     raise ExitRefused("exit() would end the user's kernel, so it does nothing here.")
 
@@ -77,11 +81,17 @@ def run_code(
     Only a real cell, with its id, takes an execution count and enters the history.
     """
     reported: list[BaseException] = []
+    exit_codes: list[int] = []
 
     def note_error(exc_tuple: Any = None, *args: object, **kwargs: object) -> None:
         # Some magics, and failing reprs, report an error here and then carry on.
         error = exc_tuple[1] if isinstance(exc_tuple, tuple) else sys.exception()
         reported.extend(filter(None, [error]))
+
+    def system(command: str) -> None:
+        shell.user_ns["_exit_code"] = 0
+        shell.system_piped(command)
+        exit_codes.append(shell.user_ns["_exit_code"])
 
     quiet = dict.fromkeys(("showtraceback", "showsyntaxerror", "showindentationerror"), note_error)
     pager = as_hook(display_page)
@@ -89,7 +99,13 @@ def run_code(
     outer_result = shell.displayhook.exec_result
     with (
         captured(shell, show),
-        replaced(shell, ask_exit=_refuse_exit, set_next_input=lambda *a, **k: None, **quiet),
+        replaced(
+            shell,
+            system=system,
+            ask_exit=_refuse_exit,
+            set_next_input=lambda *a, **k: None,
+            **quiet,
+        ),
         _attributes_set(shell, loop_runner=run_to_end),
         _attributes_set(shell.hooks, show_in_pager=lambda *a, **k: pager(shell, *a, **k)),
         shell.display_trap,
@@ -102,7 +118,8 @@ def run_code(
     if any(isinstance(error, KeyboardInterrupt) for error in errors):
         raise KeyboardInterrupt
     if not errors:
-        return None
+        failed = next(filter(None, exit_codes), None)
+        return CommandFailed(f"A shell command ended with status {failed}.") if failed else None
     lines = short_traceback(shell, errors[0])
     name = type(errors[0]).__name__
     message = next((line for line in lines if name in line.partition(":")[0]), name)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import copy
+import os
 import random
 import re
 import sys
 import types
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from ..agent.model import Json
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
 _INSTALL = re.compile(r"^\s*[%!]\s*(?:uv\s+)?(?:pip3?|conda|mamba)\s+(?:un)?install\b", re.M)
+_RESET = re.compile(r"^\s*%(reset|xdel)", re.M)
+_PANDAS_OPTION = re.compile(r"""set_option\(\s*["']([\w.]+)""")
 _GENERATORS = {"numpy.Generator", "numpy.RandomState", "random.Random"}
 _ABSENT = object()
 
@@ -39,8 +42,16 @@ def _cheap_copy(value: Any) -> Any:
 
 
 @contextmanager
-def _random_state_kept() -> Iterator[None]:
+def _process_state_kept(code: str) -> Iterator[None]:
     with ExitStack() as stack:
+        with suppress(FileNotFoundError):
+            stack.callback(os.chdir, os.getcwd())
+        if "matplotlib.pyplot" in sys.modules:
+            stack.enter_context(sys.modules["matplotlib"].rc_context())
+        if pandas := sys.modules.get("pandas"):
+            for option in _PANDAS_OPTION.findall(code):
+                with suppress(KeyError):
+                    stack.callback(pandas.set_option, option, pandas.get_option(option))
         stack.callback(random.setstate, random.getstate())
         if numpy := sys.modules.get("numpy"):
             stack.callback(numpy.random.set_state, numpy.random.get_state())
@@ -75,10 +86,10 @@ class Scratch:
         """Refuse code that belongs in a cell."""
         if _INSTALL.search(code):
             raise ToolError("Install packages with insert_cell, so that the notebook keeps it.")
-        try:
-            tree = ast.parse(self._shell.transform_cell(code))
-        except (SyntaxError, ValueError, RecursionError):
-            return  # Running it reports that best.
+        if _RESET.search(code):
+            raise ToolError(
+                "That would clear the user's history. If they want that, use insert_cell."
+            )
         user = self._shell.user_ns
         shared = {
             name: user[name]
@@ -89,11 +100,22 @@ class Scratch:
         for name in set(WORD.findall(code)) & self.own.keys():  # Aliases from earlier calls.
             if id(self.own[name]) in owners:
                 shared[name] = self.own[name]
-        if name := changed_in_place(tree, shared):
+        if name := self._changed_in_place(code, shared):
             raise ToolError(
                 f"Not run: this would change the user's `{name}` in place. Work on a copy, "
                 "or use insert_cell if the change should last."
             )
+
+    def _changed_in_place(self, code: str, variables: Json) -> str | None:
+        try:
+            return changed_in_place(ast.parse(self._shell.transform_cell(code)), variables)
+        except (SyntaxError, ValueError, RecursionError):
+            return None  # Running it reports that best.
+
+    def changed_copies(self, code: str) -> list[str]:
+        """The user's frames whose scratch copies the code changes."""
+        names = sorted(self._copied & self.own.keys() & set(WORD.findall(code)))
+        return [name for name in names if self._changed_in_place(code, {name: self.own[name]})]
 
     @contextmanager
     def entered(self, code: str) -> Iterator[list[str]]:
@@ -110,7 +132,7 @@ class Scratch:
         bound: list[str] = []
         try:
             shell.user_module, shell.user_ns = self._module, namespace
-            with _random_state_kept():
+            with _process_state_kept(code):
                 yield bound
         finally:
             shell.user_module, shell.user_ns = module, user

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
+import threading
 import types
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import islice
 from typing import Any
+from weakref import WeakValueDictionary
 
 from ..agent.text import one_line
 from .safe_repr import library_name, safe_repr
@@ -15,6 +18,8 @@ Describe = Callable[[Any, int], str]
 """Takes the value, and how many columns to list."""
 COLUMNS = 40
 _ENUM_MEMBERS = re.compile(r"\b(Enum|ENUM)\(.*", re.S)
+_PLAN_SECONDS = 0.25
+_slow_plans: WeakValueDictionary[int, Any] = WeakValueDictionary()
 _by_name: dict[str, Describe] = {}
 _by_class: dict[type, Describe] = {}
 
@@ -112,8 +117,21 @@ def _polars_frame(frame: Any, limit: int) -> str:
 
 @_describes("polars.LazyFrame")
 def _polars_plan(frame: Any, limit: int) -> str:
-    schema = frame.collect_schema()
-    return f"(lazy) {_columns(schema.items(), len(schema), limit)}"
+    # A plan may have to read a whole file, or the network, to learn its own schema.
+    if id(frame) not in _slow_plans:
+        schemas: list[Any] = []
+
+        def resolve(plan: Any) -> None:
+            with suppress(Exception):
+                schemas.append(plan.collect_schema())
+
+        worker = threading.Thread(target=resolve, args=[frame.clone()], daemon=True)
+        worker.start()
+        worker.join(_PLAN_SECONDS)
+        if schemas:
+            return f"(lazy) {_columns(schemas[0].items(), len(schemas[0]), limit)}"
+        _slow_plans[id(frame)] = frame
+    return "(lazy, schema not resolved)"
 
 
 @_describes("numpy.ndarray")
@@ -166,7 +184,8 @@ def _duckdb_connection(connection: Any, limit: int) -> str:
     # On a cursor of its own: a query on the connection would discard a result that is being read.
     with connection.cursor() as cursor:
         tables = cursor.execute(
-            "select table_name, list(column_name order by column_index),"
+            "select if(schema_name = 'main', '', schema_name || '.') || table_name,"
+            " list(column_name order by column_index),"
             " list(data_type order by column_index) from duckdb_columns()"
             " where not internal and database_name = current_database() group by all order by 1"
         ).fetchall()
@@ -176,4 +195,4 @@ def _duckdb_connection(connection: Any, limit: int) -> str:
         for table, names, dtypes in tables[:most]
     ]
     listed += [f"… {len(tables) - most:,} more"] * (len(tables) > most)
-    return f"with tables {', '.join(listed) or 'none'}"
+    return f"with tables {', '.join(listed) or 'none'} (temporary ones not listed)"

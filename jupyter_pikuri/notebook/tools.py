@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import builtins
+import pickle
+import re
 import types
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from textwrap import indent
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 from ..agent.configurator import Configurator, Extension
 from ..agent.events import Event, TurnFinished
 from ..agent.model import Json
+from ..agent.outputs import needs_real_cell, note
 from ..agent.tool import Proposal, Tool, ToolContext, ToolError, ToolResult
 from .context import NotebookContext
-from .execution import run_code
+from .execution import CommandFailed, run_code
+from .inline import InlineCell
 from .inspection import details
 from .results import as_result
 from .scratch import Scratch
@@ -24,29 +27,24 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
 CODE = "code and cells"
+_NEEDS_CELL = (
+    "An interactive output cannot show inline. %agent keep makes a real cell that shows it."
+)
 _RUN_IT = "Run this in your kernel?"
-
-
-@dataclass(frozen=True)
-class InlineCell:
-    source: str
-    cell_type: str
-    failed: bool = False
-
-    def as_code(self, alone: bool) -> str:
-        """Source that does the same as part of one code cell."""
-        if self.cell_type != "code":
-            return indent(self.source, "# ")
-        first, _, body = self.source.lstrip().partition("\n")
-        if alone or not first.startswith("%%"):
-            return self.source
-        magic, _, line = first[2:].partition(" ")
-        return f"get_ipython().run_cell_magic({magic!r}, {line!r}, {body!r})"
 
 
 def _remedy(error: BaseException | None) -> str:
     if isinstance(error, ModuleNotFoundError):
         return "To install a package, use insert_cell with `%pip install PACKAGE`."
+    if isinstance(error, CommandFailed):
+        return str(error)
+    if isinstance(error, pickle.PicklingError):
+        return "Other processes cannot use a function from scratch. Define it in a cell."
+    if isinstance(error, RuntimeError) and re.search("different (event )?loop", str(error)):
+        return (
+            "That object belongs to the event loop of the user's own cells, which is paused. "
+            "Add the cell with run=false for the user to run."
+        )
     return ""
 
 
@@ -100,7 +98,10 @@ class KernelTools(Extension):
         scratch_only = (
             f"Scratch only, not in the notebook: {', '.join(names[:20])}" if names else ""
         )
-        return as_result(context.log.outputs(), [scratch_only, _remedy(error)], bool(error))
+        copies = ", ".join(self._scratch.changed_copies(code))
+        unchanged = copies and f"Only scratch's copy of {copies} changed, not the user's."
+        notes = [scratch_only, unchanged, _remedy(error)]
+        return as_result(context.log.outputs(), notes, bool(error))
 
     def inspect(self, name: str) -> str:
         """A variable's full schema and first values. Takes a bare name, not an expression."""
@@ -124,10 +125,15 @@ class KernelTools(Extension):
         source = source if context.amended is None else context.amended
         where = "This frontend cannot add cells, so the user sees it inline in your answer."
         if cell_type != "code" or not run:
-            self._on_inline_cell(InlineCell(source, cell_type))
+            self._on_inline_cell(InlineCell(source, cell_type, ran=False))
             return ToolResult(f"Not run. {where}", outputs=[])
         result = self.run_as_cell(source, context, [where])
-        self._on_inline_cell(InlineCell(source, cell_type, failed=result.is_error))
+        bundles = [output.get("data", {}) for output in result.outputs or ()]
+        drew = any(str(data.get("text/plain")).startswith("<Figure") for data in bundles)
+        self._on_inline_cell(InlineCell(source, cell_type, True, result.is_error, drew))
+        if any(needs_real_cell(data) for data in bundles):
+            outputs = [*(result.outputs or ()), note(_NEEDS_CELL)]
+            return replace(result, text=f"{result.text}\n[{_NEEDS_CELL}]", outputs=outputs)
         return result
 
     def run_as_cell(

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..agent.model import Json
+from ..agent.secrets import secret_in
 from ..agent.tool import AnyTool, Tool
 from .inspection import DETAILED_COLUMNS
 from .summaries import describer, summarize
@@ -18,8 +19,7 @@ if TYPE_CHECKING:
 WORD = re.compile(r"[^\W\d]\w*")
 _MOST_CHARACTERS = 6000
 _MOST_WATCHED = 200
-_SECRET_NAME = re.compile(r"api_?key|token|secret|passw", re.I)
-_LIKE_A_KEY = re.compile(r"(?=.*\d)\S{12,500}")
+_LARGEST_SETTINGS_DICT = 30
 
 
 def user_variables(shell: InteractiveShell) -> Json:
@@ -41,10 +41,12 @@ def notebook_tools(shell: InteractiveShell) -> list[AnyTool]:
 
 
 def secret_values(namespace: Json) -> Iterator[str]:
-    """Keys that were typed or read into variables, rather than the environment."""
+    """Keys that were typed or read into variables or small dicts, rather than the environment."""
     for name, value in list(namespace.items()):
-        if type(value) is str and _SECRET_NAME.search(name) and _LIKE_A_KEY.fullmatch(value):
-            yield value
+        small_dict = type(value) is dict and len(value) <= _LARGEST_SETTINGS_DICT
+        for key, text in list(value.items()) if small_dict else [(name, value)]:
+            if type(text) is str and type(key) is str:
+                yield secret_in(key, text)
 
 
 class KnownVariables:

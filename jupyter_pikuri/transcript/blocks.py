@@ -147,7 +147,7 @@ class Transcript:
                     "text" if isinstance(event, events.TextDelta) else "reasoning"
                 )
                 changed.pieces.append(event.text)
-            case events.ToolOutput():
+            case events.ToolOutput() if event.call_id in self._cards:
                 changed = self._cards[event.call_id]
                 changed.live.add(event.output)
             case events.TurnStarted():
@@ -171,16 +171,17 @@ class Transcript:
             case events.ToolRequested():
                 self._cards[event.call_id] = Card(event)
                 self._add(self._cards[event.call_id])
-            case events.ToolStarted():
+            case events.ToolStarted() if event.call_id in self._cards:
                 changed = self._cards[event.call_id]
                 changed.started = True
                 if event.amended is not None:
                     changed.amend(event.amended)
-            case events.ToolFinished():
+            # An interrupt can come between a call and the news of it.
+            case events.ToolFinished() if event.step.id in self._cards:
                 changed = self._cards[event.step.id]
                 changed.finished, changed.live = event, OutputLog()
             case events.TurnFinished():
-                self.footer.status = event.result.status
+                self.footer.status, self.footer.usage = event.result.status, event.result.usage
                 for card in self._cards.values():
                     card.abandoned = not card.finished
                     card.version += card.abandoned

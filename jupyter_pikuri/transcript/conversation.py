@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..agent import events
-from ..agent.model import Json, Usage, dollars
+from ..agent.model import Json, Usage
 from ..agent.text import count
 from ..conversations.conversation import Turn
 from .blocks import Note, Transcript
@@ -49,5 +49,5 @@ def meter(turns: Sequence[Turn]) -> Json | None:
     if not replies:
         return None
     used = replies[-1].usage.input_tokens + replies[-1].usage.output_tokens
-    cost = dollars(sum((reply.usage for reply in replies), Usage()).cost)
+    cost = sum((turn.result.usage for turn in turns if turn.result), Usage()).cost_text
     return {"cost": cost, "used": used, "window": replies[-1].context_window}

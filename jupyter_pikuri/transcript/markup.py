@@ -11,6 +11,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from ..agent.outputs import is_active_html
 from ..agent.text import without_escapes
 
 PRE_STYLE = "margin:0;padding:6px 10px;overflow:auto;white-space:pre-wrap"
@@ -99,7 +100,7 @@ def table_html(untrusted: str) -> str | None:
     """An output's HTML reduced to text and tables, or None if it is more than that."""
     import nh3
 
-    if re.search(r"<(script|svg|iframe|canvas|img|input)\b", untrusted, re.I):
+    if is_active_html(untrusted):
         return None
     spans = {"colspan", "rowspan"}
     attributes = {"td": spans, "th": spans}

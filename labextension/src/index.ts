@@ -58,6 +58,7 @@ function activate(
   }
 
   function fix(panel: NotebookPanel, cell: Cell): void {
+    panel.content.activeCellIndex = panel.content.widgets.indexOf(cell);
     ask(panel, `Fix the error in @${cellMention(cell.model.id)}`, cell);
   }
 

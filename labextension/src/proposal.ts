@@ -10,7 +10,7 @@ import type { Link } from "./link";
 import type { Proposal } from "./messages";
 
 /** Put a widget between a cell's editor and its outputs. */
-export function addBelowEditor(cell: Cell, widget: Widget): void {
+function addBelowEditor(cell: Cell, widget: Widget): void {
   const layout = cell.layout as PanelLayout;
   layout.insertWidget(layout.widgets.indexOf(cell.inputArea!.parent!) + 1, widget);
 }
@@ -45,6 +45,8 @@ export class ProposalView extends Widget {
     });
     choices.append(this.button("Allow", "y"), this.button("Deny", "n"), label);
     addBelowEditor(cell, this);
+    // "Fix with agent" is below the error, which may have pushed the cell's top out of sight.
+    if (cell.hasClass("jp-mod-active")) this.node.scrollIntoView({ block: "nearest" });
   }
 
   private extensions(): Extension[] {

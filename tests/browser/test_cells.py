@@ -59,6 +59,7 @@ def test_fixing_an_error_takes_two_calls_and_one_approval(lab, provider):
     proposal = lab.cell(1).locator(".pk-proposal")
     expect(proposal.locator(".cm-changedText")).to_have_text("revenue")
     expect(lab.log.locator("del")).to_have_text("Revenue")
+    expect(proposal).to_be_in_viewport()
     lab.screenshot("proposal-light")
     lab.theme("Dark")
     lab.screenshot("proposal-dark")
@@ -67,7 +68,7 @@ def test_fixing_an_error_takes_two_calls_and_one_approval(lab, provider):
     proposal.get_by_role("button", name="Allow").click()
     lab.finished()
     expect(lab.output(1)).to_have_text("7")
-    expect(lab.log).to_contain_text("[c2] #3 (total)")
+    expect(lab.log).to_contain_text("were not rerun: #3 (total)")
     expect(lab.button("Fix with agent")).to_have_count(0)
     lab.screenshot("fixed")
     first, second = (request.last for request in provider.requests)
@@ -149,7 +150,9 @@ def test_undo_restores_the_turn_and_keeps_the_users_edits(by, lab, provider):
     lab.type_into(1, "both = 3")
     lab.type_into(2, "other = 9")
     lab.button("Undo").click() if by == "button" else lab.run(5)
-    expect(lab.page.get_by_text("Variables are not rolled back")).to_contain_text("since: cell #3")
+    expect(lab.page.get_by_text("Variables are not rolled back").last).to_contain_text(
+        "since: cell #3"
+    )
     after = lab.save().cells
     assert after[:2] == before[:2] and [c.id for c in after] == [c.id for c in before]
     assert [c.source for c in after[2:4]] == ["both = 3", "other = 9"]

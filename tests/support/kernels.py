@@ -57,6 +57,10 @@ class Ran:
         return [m["content"] for m in self.messages if m["msg_type"] in kinds]
 
     @property
+    def idle(self):
+        return bool(self.messages) and self.messages[-1]["content"].get("execution_state") == "idle"
+
+    @property
     def ok(self):
         return self.reply["status"] == "ok"
 
@@ -98,8 +102,11 @@ class Kernel:
         self.client.start_channels()
         self.client.wait_for_ready(60)
 
-    def start(self, code, stdin=False):
-        return Ran(self.client.execute(code, allow_stdin=stdin))
+    def start(self, code, stdin=False, metadata=None):
+        content = {"code": code, "silent": False, "store_history": True, "allow_stdin": stdin}
+        message = self.client.session.msg("execute_request", content, metadata=metadata)
+        self.client.shell_channel.send(message)
+        return Ran(message["msg_id"])
 
     def read(self, ran, until, answers=()):
         answers, deadline = list(answers), time.monotonic() + 120
@@ -117,10 +124,7 @@ class Kernel:
         return ran
 
     def finish(self, ran, answers=()):
-        def idle():
-            return ran.messages and ran.messages[-1]["content"].get("execution_state") == "idle"
-
-        self.read(ran, idle, answers)
+        self.read(ran, lambda: ran.idle, answers)
         while (reply := self.client.get_shell_msg(timeout=30))["parent_header"]["msg_id"] != ran.id:
             pass
         ran.reply = reply["content"]

@@ -98,9 +98,9 @@ class Lab:
     def open(self, sources, kernel="ipykernel7"):
         return self.visit(self.write(sources, kernel))
 
-    def visit(self, path):
+    def visit(self, path, page="lab/workspaces/{}/tree"):
         self.path = path
-        place = f"lab/workspaces/{uuid.uuid4().hex}/tree/{path.relative_to(self.server.root)}"
+        place = f"{page.format(uuid.uuid4().hex)}/{path.relative_to(self.server.root)}"
         self.page.goto(f"{self.server.url}{place}?token={self.server.token}")
         self.wait_until_idle()
         self.page.evaluate("jupyterapp.shell.collapseLeft?.()")
