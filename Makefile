@@ -8,7 +8,7 @@ DEMO_MODEL := local/HuggingFaceTB/SmolLM2-135M-Instruct
 .PHONY: demo lab test lint bench
 
 demo: $(VENV)/.demo
-	PIKURI_MODEL=$(DEMO_MODEL) PIKURI_APPROVE=all python scripts/demo.py notebooks/quickstart.ipynb
+	$(VENV)/bin/pikuri run notebooks/quickstart.ipynb --model $(DEMO_MODEL) --approve all --replay live --transcript
 
 lab: $(VENV)/.extension
 	$(VENV)/bin/jupyter lab notebooks/quickstart.ipynb

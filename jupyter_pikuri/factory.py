@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ from .agent.approval import Approvals
 from .agent.configurator import Configurator
 from .agent.controls import Budget, Cancellable, Interloper, StepLimit
 from .agent.core import Agent
+from .agent.events import ToolFinished
 from .agent.history import History
 from .agent.model import Model
 from .agent.typed_answers import ask_by_typing
@@ -21,6 +22,9 @@ from .notebook.protocol import Notebook, Place
 from .notebook.tools import KernelTools
 from .notebook.tracebacks import LatestError
 from .notebook.variables import notebook_tools
+from .replay.inputs import Verdict
+from .replay.record import RecordedTurn
+from .replay.replayer import Replayer
 from .settings import COST_CHECKPOINT, Settings
 
 if TYPE_CHECKING:
@@ -91,4 +95,33 @@ def build_agent(
         cancellable=cancellable,
         interloper=interloper,
         configure=wire,
+    )
+
+
+def build_replay(
+    turn: RecordedTurn,
+    verdict: Verdict,
+    *,
+    notebook: NotebookParts,
+    stored: Sequence[ToolFinished],
+    may_run: bool,
+    give_up: bool,
+    history: History,
+    cancellable: Cancellable,
+    configure: Callable[[Configurator], object],
+) -> Agent:
+    """An agent that has the record for its model and its tools."""
+    context = NotebookContext(notebook.shell, notebook.errors, notebook.told, None, notebook.place)
+    if any(call.is_inline_cell for call in turn.calls):
+        context.changed_variables("")  # So that a cell's result lists only what it changed.
+    kernel = KernelTools(notebook.shell, context, notebook.on_inline_cell)
+    replayer = Replayer(turn, verdict, kernel, stored, may_run, give_up, notebook.place.cell_id)
+
+    def wire(c: Configurator) -> None:
+        c.add_extension(replayer)
+        configure(c)
+
+    steps = StepLimit(sum(1 for _ in turn.calls) + 1)
+    return Agent(
+        replayer, step_limit=steps, history=history, cancellable=cancellable, configure=wire
     )

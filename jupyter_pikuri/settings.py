@@ -20,6 +20,7 @@ from .models.transport import check_endpoint
 FORMAT = 1
 FILE_NAME = "pikuri.toml"
 COST_CHECKPOINT = 2.0
+REPLAY_MODES = ("replay", "auto", "refresh", "live")  # From never asking the model to always.
 Loosens = Callable[[Any, "Settings"], bool]
 """Whether a project's value would give away more than the user's own settings do."""
 
@@ -118,6 +119,15 @@ class Settings:
         "Seconds for one turn, running code and waiting for you included.",
         lambda seconds, own: seconds > (own.timeout or math.inf),
     )
+    replay: str = _setting(
+        "auto",
+        _one_of(*REPLAY_MODES),
+        "When a cell that has a record asks the model: `auto`, `refresh`, `replay` or `live`.",
+        lambda mode, own: REPLAY_MODES.index(mode) > REPLAY_MODES.index(own.replay),
+    )
+    notebook: str | None = _setting(
+        None, _text, "The notebook that is running, where the frontend does not say.", _always
+    )
     context_window: int | None = _setting(
         None, _count, "The model's window in tokens, if litellm does not know it."
     )
@@ -187,7 +197,9 @@ def read_file(path: Path | None) -> tuple[Json, str]:
     return values, text
 
 
-def resolve(folder: Path, config: Mapping[str, object], flags: Mapping[str, object]) -> Resolved:
+def resolve(
+    folder: Path, config: Mapping[str, object], flags: Mapping[str, object], trusted: bool = False
+) -> Resolved:
     """Strongest first: flags, `%config`, the environment, the project's file, the user's."""
     user, _ = read_file(user_file())
     environment = {
@@ -203,7 +215,7 @@ def resolve(folder: Path, config: Mapping[str, object], flags: Mapping[str, obje
     path = project_file(folder)
     project, text = read_file(path)
     withheld = _loosening(project, Settings(**user))
-    if withheld and path and not trust.is_trusted(path, text):
+    if withheld and path and not trusted and not trust.is_trusted(path, text):
         project = {name: value for name, value in project.items() if name not in withheld}
     else:
         withheld = []

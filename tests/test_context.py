@@ -145,7 +145,7 @@ def test_the_live_schema_then_only_what_changed(kernel, provider):
     kernel.do("df['more'] = 1.5\ndel gone")
     kernel.do("%%agent\nThree")
     assert [request.last for request in provider.requests] == [
-        "<notebook>\nVariables:\nImported: pandas as pd\n"
+        "<notebook>\nInstalled data libraries: pandas, polars, numpy, duckdb, matplotlib\nVariables:\nImported: pandas as pd\n"
         "df: pandas.DataFrame 1 rows x 1 {'new': str}\ngone: int\nn: int\n</notebook>\n\nOne",
         "Two",
         "<notebook>\nChanged variables:\n"

@@ -24,6 +24,8 @@ class Question:
     call_id: str | None = None
     words_option: str | None = None
     """The option that free text goes with, if free text is welcome."""
+    code: str | None = None
+    """Code to show with it, if no call's card does."""
 
 
 @dataclass(frozen=True)

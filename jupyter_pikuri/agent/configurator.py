@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from .controls import Cancellable, Interloper, StepLimit
 from .events import Listener, ToolRequested
+from .history import Call
 from .model import Model
 from .secrets import Secrets
-from .tool import AnyTool, Tool
+from .tool import AnyTool, Prepared, Tool
 
 if TYPE_CHECKING:
     from .core import Agent
@@ -48,6 +49,7 @@ class Parts:
     listeners: list[Listener] = field(default_factory=list)
     snippets: list[str] = field(default_factory=list)
     contexts: list[Callable[[str], str]] = field(default_factory=list)
+    interceptors: list[Callable[[Call], Prepared | None]] = field(default_factory=list)
     gates: list[Gate] = field(default_factory=list)
     extensions: list[Extension] = field(default_factory=list)
     close_handlers: list[Callable[[], object]] = field(default_factory=list)
@@ -109,6 +111,10 @@ class Configurator:
 
     def add_gate(self, gate: Gate) -> None:
         self._open.gates.append(gate)
+
+    def add_interceptor(self, interceptor: Callable[[Call], Prepared | None]) -> None:
+        """Answer calls in place of the tools and gates, wherever `interceptor` gives something."""
+        self._open.interceptors.append(_callable(interceptor, "add_interceptor"))
 
     def add_secrets(self, source: Callable[[], Iterable[str]]) -> None:
         """Mask the values that `source()` gives, beside those of the environment."""

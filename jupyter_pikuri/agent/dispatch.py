@@ -16,7 +16,7 @@ from .outputs import Output, OutputLog, output_text, stream
 from .result import Step, StepStatus, TurnEnded
 from .secrets import StreamMask
 from .text import as_displayed, clip
-from .tool import AnyTool, Denied, Proposal, ToolContext, ToolError, ToolResult
+from .tool import AnyTool, Denied, Prepared, Proposal, ToolContext, ToolError, ToolResult
 
 if TYPE_CHECKING:
     from .core import Agent
@@ -107,26 +107,34 @@ class Dispatcher:
             status, result = "error", self._failure(attempt, f"{type(error).__name__}: {error}")
         return self._record(attempt, status, result)
 
-    def _execute(self, attempt: _Attempt) -> ToolResult:
-        agent = self._agent
+    def _admit(self, attempt: _Attempt) -> Prepared:
+        for intercept in self._agent.parts.interceptors:
+            if prepared := intercept(attempt.call):
+                attempt.announce(prepared.proposal)
+                return prepared
         tool, values = self._resolve(attempt.call)
         proposal = tool.propose(values) if tool.propose else Proposal()
         requested = attempt.announce(proposal)
-        if not proposal.harmless:
-            for gate in agent.parts.gates:
-                amended = gate.admit(tool, requested)
-                if proposal.amendable and amended not in (None, requested.proposal.code):
-                    attempt.amended = amended
+        for gate in () if proposal.harmless else self._agent.parts.gates:
+            amended = gate.admit(tool, requested)
+            if proposal.amendable and amended not in (None, requested.proposal.code):
+                attempt.amended = amended
+
+        def run(context: ToolContext) -> object:
+            bound = tool.arguments.bind(values, context)
+            return tool(*bound.args, **bound.kwargs)
+
+        return Prepared(proposal, run)
+
+    def _execute(self, attempt: _Attempt) -> ToolResult:
+        agent, prepared = self._agent, self._admit(attempt)
         agent.check()
-        agent.emit(
-            ToolStarted(agent.id, attempt.call.id, agent.parts.secrets.mask_all(attempt.amended))
-        )
-        context = ToolContext(
-            attempt.show, agent.check, attempt.log, attempt.flush, attempt.amended
-        )
-        bound = tool.arguments.bind(values, context)
+        amended = attempt.amended
+        agent.emit(ToolStarted(agent.id, attempt.call.id, agent.parts.secrets.mask_all(amended)))
         attempt.started = time.monotonic()
-        value = tool(*bound.args, **bound.kwargs)
+        value = prepared.run(
+            ToolContext(attempt.show, agent.check, attempt.log, attempt.flush, amended)
+        )
         if inspect.isawaitable(value):
             from .awaiting import run_to_end  # Scripts without async tools are spared asyncio.
 

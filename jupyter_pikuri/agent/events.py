@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from .model import Json, Usage
 from .outputs import Output
@@ -99,6 +100,15 @@ class Steered(Event):
 @dataclass(frozen=True)
 class Notice(Event):
     text: str
+
+
+@dataclass(frozen=True)
+class Replayed(Event):
+    """The turn comes from a record. A later one of these replaces an earlier."""
+
+    state: Literal["current", "outdated", "unverified", "history"]
+    text: str
+    cell_id: str | None = None
 
 
 @dataclass(frozen=True)

@@ -35,9 +35,9 @@ def tagged(tag: str, text: str) -> str:
 class History:
     """Messages are only appended, so each request extends the last and providers' caches hit."""
 
-    def __init__(self, messages: Sequence[Message] = ()) -> None:
+    def __init__(self, messages: Sequence[Message] = (), note: str = "") -> None:
         self.messages = list(messages)
-        self.note = ""
+        self.note = note
         """For the start of the next turn: how the last one was cut short."""
         self._used_ids = {call["id"] for m in self.messages for call in m.get("tool_calls", ())}
 

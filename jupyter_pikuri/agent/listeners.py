@@ -94,7 +94,7 @@ class TerminalListener:
                 if event.text + done != self._progress:
                     self._progress = event.text + done
                     self._line(f"[{self._progress}]")
-            case events.Retrying() | events.Notice() | events.Steered():
+            case events.Retrying() | events.Notice() | events.Steered() | events.Replayed():
                 self._line(f"[{event.text}]")
             case events.ToolRequested():
                 self._live = False
@@ -106,7 +106,7 @@ class TerminalListener:
             case events.ToolFinished():
                 if not self._live:
                     self._write("".join(map(output_text, event.outputs)), "    ")
-                took = f" in {duration(event.step.seconds)}" if event.step.seconds else ""
+                took = f" in {duration(event.step.seconds)}" if event.step.seconds >= 0.001 else ""
                 self._line(f"  {STATUS_WORDS[event.step.status]}{took}")
             case events.TurnFinished(result=result):
                 if result.usage.calls:

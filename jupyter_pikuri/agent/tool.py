@@ -81,8 +81,18 @@ class Proposal:
     question: str = "Allow this call?"
     amendable: bool = False
     """The tool honours `ToolContext.amended`."""
+    recalled: bool = False
+    """It does not run: its outcome comes from a record."""
     harmless: bool = False
     """This call runs and changes nothing, so it needs no approval."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A call that is ready to run, once it is admitted."""
+
+    proposal: Proposal
+    run: Callable[[ToolContext], object]
 
 
 class Tool(Generic[P, R]):

@@ -12,7 +12,16 @@ def ask_by_typing(question: Question) -> Answer | None:
     options = [f"[{key}] {label}" for key, label in question.options.items()]
     words = ["or type why not"] if question.words_option else []
     separator = "\n" if sum(map(len, options)) > 100 else "  "
-    prompt = without_escapes(separator.join([question.text, *options, *words, "> "]))
+    prompt = without_escapes(
+        separator.join(
+            [
+                f"{question.code}\n{question.text}" if question.code else question.text,
+                *options,
+                *words,
+                "> ",
+            ]
+        )
+    )
     while True:
         try:
             typed = input(prompt).strip()

@@ -13,7 +13,7 @@ from ..agent.model import Json, Message, Usage
 from ..agent.result import TurnResult
 from ..notebook.context import Told
 from ..notebook.inline import InlineCell
-from .serial import event_from_json
+from .serial import event_from_json, event_to_json
 from .store import Address, MessageStore, StoredTurn, StoreError
 
 _KILLED = "The kernel stopped during this turn."
@@ -81,6 +81,7 @@ class Conversation:
         self.told = Told()
         self.inline_cells: list[InlineCell] = []
         """Those of the last turn that had any."""
+        self.inline_turn = ""
         self.store_problem = ""
         self.refresh()
 
@@ -104,7 +105,8 @@ class Conversation:
 
     def _set_turns(self, turns: list[Turn]) -> None:
         self.turns, self.told = turns, Told()
-        self.history = History([message for turn in turns for message in turn.messages])
+        messages = [message for turn in turns for message in turn.messages]
+        self.history = History(messages, self.history.note if turns else "")
 
     def tell(self, notice: str) -> None:
         """Have the model told something before its next prompt."""
@@ -115,6 +117,16 @@ class Conversation:
         if turn.number:
             with self.storing():
                 self.store.append(turn.number, [{"facts": facts}])
+
+    def adopt(self, turn: Turn) -> None:
+        """Add a turn that is already over, as a replayed one is."""
+        self.turns.append(turn)
+        self.history = History([*self.history.messages, *turn.messages], self.history.note)
+        if self.address and not self.store_problem:
+            entries = [*map(event_to_json, turn.events), *({"message": m} for m in turn.messages)]
+            with self.storing():
+                turn.number = self.store.start_turn(self.address, turn.id)
+                self.store.append(turn.number, [*entries, {"facts": turn.facts}])
 
     def remove(self, turns: list[Turn]) -> None:
         if numbers := [turn.number for turn in turns if turn.number]:

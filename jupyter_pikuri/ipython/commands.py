@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from .. import __version__, trust
@@ -17,16 +17,19 @@ from ..conversations.conversation import Conversation
 from ..factory import NotebookParts, build_agent
 from ..models.transport import Transport
 from ..notebook.inline import as_one_cell
-from ..notebook.protocol import NoAnswer, Notebook, Place
+from ..notebook.protocol import NoAnswer, Place
 from ..notebook.undo import undo
+from ..replay.digests import text_digest
 from ..settings import FILE_NAME, project_file, read_file, remember_model, user_file
 from .failures import AgentError
 from .flags import FLAGS, Options
 from .frontends import Frontend
 from .kernel import current_request
+from .remote import RemoteNotebook
+from .reruns import change_record
 from .session import Session
 from .sidebar import Sidebar
-from .turns import TurnRun
+from .turns import NothingToDo, TurnRun
 
 
 @dataclass(frozen=True)
@@ -43,9 +46,24 @@ class Command:
     def conversation(self) -> Conversation:
         return self.session.conversation(self.options.name, self.frontend)
 
-    def notebook(self) -> Notebook | None:
+    def notebook(self) -> RemoteNotebook | None:
         pump = self.session.channel.tap.pump
         return self.session.notebook(self.frontend, pump) if self.frontend else None
+
+    def change_record(self, turn_id: str, **changes: object) -> str:
+        """Gives a sentence on what went wrong, if anything did."""
+        session, request = self.session, current_request(self.session.kernel)
+
+        def change() -> None:
+            named = session.resolve(self.options).settings.notebook
+            asking = (
+                replace(request, cell_id=request.cell_id or "sidebar") if self.frontend else request
+            )
+            if located := session.locator.locate(asking, self.frontend, self.notebook(), named):
+                change_record(located, turn_id, **changes)
+
+        problem = session.kernel and session.quietly(change)
+        return f" The record was not changed: {problem}" if problem else ""
 
 
 COMMANDS: dict[str, Callable[[Command], str]] = {}
@@ -162,6 +180,7 @@ def undo_(c: Command) -> str:
         raise AgentError(f"{error} Try again.") from None
     if turn.facts.get("undo_lost"):
         report += " A change to a cell that holds a key was not stored, so it stays."
+    report += c.change_record(turn.id)
     conversation.mark(turn, undone=report, undone_by=cell_id)
     conversation.tell(f"The user undid your turn {one_line(turn.prompt, 60)!r}. {report}")
     return report
@@ -170,12 +189,13 @@ def undo_(c: Command) -> str:
 @_command
 def fix(c: Command) -> str:
     """Have the agent fix the latest error. Words after it go to the model."""
-    if not c.session.errors.error:
-        return "There is no error to fix."
-    c.conversation.told.error = None
-    prompt = f"Fix the latest error. {c.options.text}".rstrip()
     error = c.session.errors.error
-    TurnRun(c.session, c.sidebar, prompt, c.options).run_as_cell()
+    c.options.error = text_digest(error.traceback.rpartition("\n")[2]) if error else ""
+    c.conversation.told.error = None
+    try:
+        TurnRun(c.session, c.sidebar, c.options.fix_prompt, c.options).run_as_cell()
+    except NothingToDo as nothing:
+        return str(nothing)
     if c.session.errors.error is error and not c.frontend:  # An inline fix reruns no cell.
         c.session.errors.error = None
     return ""
@@ -189,7 +209,10 @@ def keep(c: Command) -> str:
         return "There are no inline cells to keep."
     c.session.shell.set_next_input(as_one_cell(cells))
     conversation.inline_cells = []
-    return f"Kept {count(len(cells), 'inline cell')} in a new cell."
+    # nbclient and its kin add no cell, so there the record must go on running the inline ones.
+    added = c.session.kernel and current_request(c.session.kernel).can_prompt
+    problem = c.change_record(conversation.inline_turn, kept=True) if added else ""
+    return f"Kept {count(len(cells), 'inline cell')} in a new cell.{problem}"
 
 
 @_command

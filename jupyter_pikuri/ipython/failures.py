@@ -14,5 +14,9 @@ class AgentError(_OneLine, Exception):
     """A turn that failed or is incomplete, or a mistake in a flag, command or setting."""
 
 
+class RecordMismatch(AgentError):
+    """A turn's record is missing, outdated or unreadable, and the model may not be asked."""
+
+
 class AgentCancelled(_OneLine, KeyboardInterrupt):
     """Like any interrupt, it passes through a loop's `except Exception`."""

@@ -19,7 +19,7 @@ FLAGS = {
     "--name": ("N", "A separate conversation."),
     "--type": ("T", f"The agent type: {', '.join(f'`{name}`' for name in AGENT_TYPES)}."),
     "--out": ("VAR", "Store the `TurnResult` in this variable."),
-    "--fresh": ("", "Ask the model, whatever it said to this prompt before."),
+    "--fresh": ("", "Ask the model once more, although the cell has a record."),
 }
 _FLAG = re.compile(r"\s*(--?[A-Za-z][\w-]*)")
 _VALUE = re.compile(r"""(?:=|\s+)(?:"([^"]*)"|'([^']*)'|(?!--)(\S+))""")
@@ -35,6 +35,22 @@ class Options:
     fresh: bool = False
     text: str = ""
     """What follows the flags on the line."""
+    error: str | None = None
+    """For `%agent fix`: a digest of the latest error, or empty if there is none."""
+
+    def prompt(self, body: str) -> str:
+        return "\n".join(part for part in (self.text, body) if part.strip())
+
+    @property
+    def fix_prompt(self) -> str:
+        return f"Fix the latest error. {self.text}".rstrip()
+
+    @property
+    def recorded_flags(self) -> dict[str, str]:
+        """Those that make it another question."""
+        flags = {"name": self.name, "type": self.type, "model": self.settings.get("model", "")}
+        defaults = {"name": Options.name, "type": Options.type, "model": ""}
+        return {name: value for name, value in flags.items() if value != defaults[name]}
 
 
 def parse_flags(line: str) -> Options:
@@ -74,15 +90,25 @@ def _check(options: Options) -> None:
         raise AgentError(f"--out needs a variable's name, and {options.out!r} is none.")
 
 
-def call_magic_directly(lines: list[str]) -> list[str]:
-    """An input transformer. IPython's own would strip `>>>` from a prompt, and act on a `?`."""
+def split_magic(lines: list[str]) -> tuple[str, str | None] | None:
+    """For a cell that is one `%%agent`, its line and body. For one `%agent`, its line and None."""
     start = next((i for i, line in enumerate(lines) if line.strip()[:1] not in ("", "#")), None)
     if start is None or not (match := _MAGIC.fullmatch(lines[start])):
-        return lines
+        return None
     line, body = match[2] or "", "".join(lines[start + 1 :])
     if match[1] == "%%":
-        return [f"get_ipython().run_cell_magic('agent', {line!r}, {body or chr(10)!r})\n"]
-    return lines if body.strip() else [f"get_ipython().run_line_magic('agent', {line!r})\n"]
+        return line, body
+    return None if body.strip() else (line, None)
+
+
+def call_magic_directly(lines: list[str]) -> list[str]:
+    """An input transformer. IPython's own would strip `>>>` from a prompt, and act on a `?`."""
+    if not (magic := split_magic(lines)):
+        return lines
+    line, body = magic
+    if body is None:
+        return [f"get_ipython().run_line_magic('agent', {line!r})\n"]
+    return [f"get_ipython().run_cell_magic('agent', {line!r}, {body or chr(10)!r})\n"]
 
 
 # This makes a terminal skip it when judging whether Enter ends the cell.

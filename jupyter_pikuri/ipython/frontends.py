@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .. import __version__
@@ -24,6 +24,10 @@ class Frontend:
     remembers: bool = True
     """Whether its conversations go on from one kernel to the next."""
     former_path: Path | None = None
+    settings: Json = field(default_factory=dict)
+    """The flags of `pikuri run`."""
+    trusts_project: bool = False
+    budget: float | None = None
 
 
 class Frontends:
@@ -55,9 +59,11 @@ class Frontends:
         elif remembers:
             notebook, former = identify(self._store, hello["notebook"], path, cell_ids)
         else:
-            notebook, former = uuid.uuid4().hex, None
+            notebook, former = hello["notebook"] or uuid.uuid4().hex, None
         self._by_client.pop(client, None)
         frontend = Frontend(client, hello["tab"], path, notebook, cell_ids, remembers, former)
+        frontend.settings, frontend.budget = hello.get("settings", {}), hello.get("budget")
+        frontend.trusts_project = hello.get("trust", False)
         self._by_client[client] = frontend
         return frontend
 

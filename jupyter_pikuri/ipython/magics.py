@@ -17,13 +17,14 @@ from ..settings import SettingsError, suggestion
 from .commands import COMMANDS, TAKE_TEXT, Command
 from .failures import AgentError
 from .flags import AGENT_TYPES, FLAGS, Options, call_magic_directly, parse_flags
+from .kernel import current_request
 from .picker import transport_for
 from .session import Session
 from .sidebar import Sidebar
 from .turns import TurnRun
 
 if TYPE_CHECKING:
-    from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
+    from IPython.core.interactiveshell import InteractiveShell
 
 
 @magics_class
@@ -32,10 +33,6 @@ class AgentMagics(Magics):
         super().__init__(shell)
         self.session = Session(shell)
         self.sidebar = Sidebar(self.session)
-        self._raw_cell = ""
-
-    def note_start(self, info: ExecutionInfo) -> None:
-        self._raw_cell = info.raw_cell or ""
 
     @no_var_expand
     @line_cell_magic
@@ -50,11 +47,11 @@ class AgentMagics(Magics):
             raise AgentError(self.session.mask(str(error))) from None
 
     def _turn(self, line: str, body: str) -> None:
-        if body.endswith("\n") and self._raw_cell.endswith(body[:-1]):
-            body = body if self._raw_cell.endswith(body) else body[:-1]  # IPython added it.
+        raw = run.source if (run := self.session.locator.run) else ""
+        if body.endswith("\n") and raw.endswith(body[:-1]):
+            body = body if raw.endswith(body) else body[:-1]  # IPython added it.
         options = parse_flags(line)
-        prompt = "\n".join(part for part in (options.text, body) if part.strip())
-        if not prompt:
+        if not (prompt := options.prompt(body)):
             raise AgentError("The cell has no prompt. Write it below %%agent.")
         TurnRun(self.session, self.sidebar, prompt, options).run_as_cell()
 
@@ -103,11 +100,13 @@ def load(shell: InteractiveShell) -> AgentMagics:
     magics = AgentMagics(shell)
     with suppress(SettingsError):  # The first turn reports it.
         settings = magics.session.resolve(Options()).settings
-        client.in_background(transport_for(settings).info if settings.model else client.start)
+        hello = current_request(magics.session.kernel).metadata.get("hello", {})
+        if settings.replay != "replay" and hello.get("remembers", True):  # `pikuri run` may replay.
+            client.in_background(transport_for(settings).info if settings.model else client.start)
     shell.register_magics(magics)
     for collection, member in _memberships(shell, magics):
         collection.insert(0, member)
-    shell.events.register("pre_run_cell", magics.note_start)
+    shell.events.register("pre_run_cell", magics.session.note_start)
     shell.events.register("post_run_cell", magics.session.note_cell)
     if magics.session.channel.tap.works:
         magics.session.channel.send("loaded", to=None)
@@ -133,7 +132,7 @@ def unload(shell: InteractiveShell) -> None:
     for collection, member in _memberships(shell, magics):
         collection.remove(member)
     magics.session.channel.close()
-    shell.events.unregister("pre_run_cell", magics.note_start)
+    shell.events.unregister("pre_run_cell", magics.session.note_start)
     shell.events.unregister("post_run_cell", magics.session.note_cell)
 
 

@@ -5,10 +5,13 @@ from __future__ import annotations
 import threading
 import time
 import uuid
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ..agent.model import Check, Json
 from ..notebook.protocol import Cell, CellMissing, Conflict, NoAnswer, OutputUpdate, shown_id
+from ..replay.record import Record, record_path
 from .channel import Channel
 from .frontends import Frontend, Frontends
 from .queued_cells import QueuedCells
@@ -35,6 +38,9 @@ class RemoteNotebook:
         """Make sure that the frontend is there, and have it keep the notebook's id."""
         rows = self._request("attach", notebook=self._frontend.notebook)
         self._first_cells = [Cell(*row) for row in rows]
+
+    def first_cells(self) -> list[Cell]:
+        return self._first_cells or self.cells()
 
     def cells(self) -> list[Cell]:
         # The turn's first look comes right after `attach`, which brought the cells along.
@@ -64,6 +70,13 @@ class RemoteNotebook:
         self._send(uuid.uuid4().hex, "show", {"id": cell_id, **vars(update)}, None)
         return True
 
+    def read_record(self) -> str | None:
+        text = self._request("read_record")
+        return None if text is None else str(text)
+
+    def write_record(self, text: str) -> None:
+        self._request("write_record", text=text)
+
     def _their_time(self) -> float:
         return time.monotonic() + (self._clock_offset or 0)
 
@@ -72,7 +85,8 @@ class RemoteNotebook:
         self._channel.send("request", to=self._frontend.client, **fields)
 
     def _request(self, method: str, **params: object) -> Any:
-        self._first_cells = None
+        if not method.endswith("record"):
+            self._first_cells = None
         request, replies, arrived = uuid.uuid4().hex, [], threading.Event()
 
         def hear(reply: Json) -> None:
@@ -107,3 +121,20 @@ class RemoteNotebook:
         if "error" in reply:
             raise NoAnswer(f"The notebook could not do that: {reply['error']}")
         return reply.get("result")
+
+
+@dataclass(frozen=True)
+class RemoteRecord:
+    """`pikuri run` keeps the record itself, so that the kernel may be on another machine."""
+
+    notebook: RemoteNotebook
+    path: Path
+
+    def load(self) -> Record:
+        text = self.notebook.read_record()
+        return (
+            Record() if text is None else Record.loads(text.encode(), record_path(self.path).name)
+        )
+
+    def save(self, record: Record) -> None:
+        self.notebook.write_record(record.dumps())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from .. import paths
 from ..agent.model import Check, Model
 from ..agent.result import TurnResult
 from ..agent.secrets import Secrets
+from ..agent.tool import ToolError
 from ..conversations.conversation import Conversation
 from ..conversations.store import Address, MessageStore
 from ..notebook.tracebacks import LatestError
@@ -22,11 +24,13 @@ from .failures import AgentCancelled, AgentError
 from .flags import Options
 from .frontends import Frontend, Frontends
 from .kernel import current_request, kernel_of
+from .later_cells import LaterCells
+from .locating import Locator
 from .queued_cells import QueuedCells
 from .remote import RemoteNotebook
 
 if TYPE_CHECKING:
-    from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
+    from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
 _TRAITS = {
     name: AnyTrait(None, allow_none=True, help=declared.metadata["help"]).tag(config=True)
@@ -46,6 +50,12 @@ class Session:
         self.channel = Channel(self.kernel)
         self.frontends = Frontends(self.store)
         self.queued_cells = QueuedCells(self.kernel)
+        self.locator = Locator(shell, self.folder)
+        self.later_cells = LaterCells(shell)
+        self.end_states: dict[str, dict[str, str]] = {}
+        """For each recorded turn that ran here, the inputs that it changed."""
+        self.outdated_turns: set[str] = set()
+        self.ask_again: set[str] = set()
         self.grants: set[str] = set()
         self.spending: list[tuple[str, TurnResult]] = []
         """Every turn of this kernel with its model, whatever was reset since."""
@@ -56,9 +66,25 @@ class Session:
         self._secrets = Secrets()
         self._secrets.add_source(lambda: secret_values(shell.user_ns))
 
-    def resolve(self, options: Options) -> Resolved:
+    def resolve(self, options: Options, frontend: Frontend | None = None) -> Resolved:
         config = {n: value for n in DECLARED if (value := getattr(self.config, n)) is not None}
-        return resolve(self.folder, config, options.settings)
+        flags = {**(frontend.settings if frontend else {}), **options.settings}
+        return resolve(self.folder, config, flags, bool(frontend and frontend.trusts_project))
+
+    def quietly(self, write_record: Callable[[], object]) -> str:
+        """Gives what went wrong. A record that cannot be written must not fail its turn."""
+        try:
+            write_record()
+        except OSError as error:
+            return f"{error.strerror}."
+        except (AgentError, ToolError) as error:
+            return str(error)
+        return ""
+
+    def note_start(self, info: ExecutionInfo) -> None:
+        if not self.busy:
+            self.locator.note_start(info.raw_cell or "")
+            self.later_cells.note_start(info.raw_cell or "")
 
     def mask(self, text: str) -> str:
         self._secrets.refresh()
@@ -66,6 +92,8 @@ class Session:
 
     def note_cell(self, result: ExecutionResult | None) -> None:
         """Hears of the user's cells, and of the real ones that the agent runs."""
+        if result and not self.busy:
+            self.later_cells.note_end(result)
         is_cell = result and result.info and (result.info.cell_id or not self.busy)
         if result and is_cell and not isinstance(result.error_in_exec, AgentError | AgentCancelled):
             self.errors.note(result)

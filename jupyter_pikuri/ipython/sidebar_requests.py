@@ -36,6 +36,8 @@ def serve(session: Session, sidebar: Sidebar) -> None:
                 said, failed = result.reason, True
         elif (command := asked.get("command")) in _COMMANDS:
             said = COMMANDS[command](Command(session, sidebar, options))
+        elif "again" in asked:
+            session.ask_again.add(asked["again"])
         elif asked.get("watch"):
             sidebar.watch(asked)
     except (AgentError, SettingsError, StoreError) as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from .. import __version__
@@ -11,27 +12,32 @@ from ..agent.approval import Answer, Approvals, Question
 from ..agent.configurator import Configurator
 from ..agent.controls import Interloper
 from ..agent.core import Agent
-from ..agent.model import Model, ModelError
+from ..agent.model import ModelError
 from ..agent.result import TurnEnded, TurnResult
-from ..conversations.conversation import Turn
+from ..agent.tool import ToolError
+from ..conversations.conversation import Conversation, Turn
 from ..conversations.keeper import TurnKeeper
-from ..factory import NotebookParts, build_agent
+from ..factory import NotebookParts, build_agent, build_replay
 from ..notebook.inline import InlineCell
-from ..notebook.protocol import NoAnswer, Notebook, Place
+from ..notebook.protocol import NoAnswer, Place
+from ..replay.record import RecordedTurn
 from ..settings import FILE_NAME, Settings
-from ..transcript.blocks import Transcript
-from .cell_output import CellOutput
-from .failures import AgentCancelled, AgentError
+from .failures import AgentCancelled, AgentError, RecordMismatch
 from .flags import Options
 from .interrupts import TurnControl
 from .kernel import current_request, keep_execution_count
-from .live import LiveTurn, Screen
 from .picker import transport_for, with_model
+from .remote import RemoteNotebook
+from .reruns import Rerun
 from .session import Session
-from .terminal import TerminalTurn
+from .views import TurnView
 
 if TYPE_CHECKING:
     from .sidebar import Sidebar
+
+
+class NothingToDo(AgentError):
+    """`%agent fix` has neither an error nor a record."""
 
 
 class TurnRun:
@@ -47,34 +53,36 @@ class TurnRun:
     ) -> None:
         if session.busy:
             raise AgentError("An agent's code cannot start another turn.")
-        self._session, self._sidebar = session, sidebar
-        self._prompt, self._options = prompt, options
-        self._resolved = session.resolve(options)
-        self._request = current_request(session.kernel)
+        self._session, self._prompt, self._options = session, prompt, options
+        self._request, self._frontend = current_request(session.kernel), session.frontend()
+        self._resolved = session.resolve(options, self._frontend)
         self._place = place or Place(self._request.cell_id)
-        self._frontend = session.frontend()
         self._conversation = session.conversation(options.name, self._frontend)
+        self._conversation.refresh()
         self._control = TurnControl(session.channel.tap.pump, session.kernel is not None)
-        self._interloper = Interloper()
-        self._turn = Turn()
-        self._inline_cells: list[InlineCell] = []
+        self._interloper, self._turn = Interloper(), Turn()
+        self._view = TurnView(session, sidebar, self._frontend, self._control, self._interloper)
+        self._inline_cells: list[InlineCell] | None = None
         self._agent: Agent | None = None
-
-    def run(self) -> TurnResult:
-        session = self._session
-        session.busy = True
-        try:
-            with self._control.installed(), closing(self._open_view()) as self._view:
-                result = self._run_agent()
-                self._conclude(result)
-        finally:
-            session.busy = False
-        return result
+        self._document: RemoteNotebook | None = None
 
     @property
     def began(self) -> bool:
         """Whether the conversation has this turn. If not, only the result says what went wrong."""
         return bool(self._turn.events)
+
+    def run(self) -> TurnResult:
+        session = self._session
+        model = session.transport.name if session.transport else self._resolved.settings.model
+        session.busy = True
+        try:
+            with self._control.installed(), closing(self._view):
+                self._view.open(self._turn.id, self._prompt, self._options.name, model, self._place)
+                result = self._outcome()
+                self._conclude(result)
+        finally:
+            session.busy = False
+        return result
 
     def run_as_cell(self) -> None:
         """Fail the cell unless the turn is done."""
@@ -85,28 +93,10 @@ class TurnRun:
             self._session.shell.user_ns[self._options.out] = result
         if result.status == "cancelled" or self._control.cancelled:
             raise AgentCancelled("Agent turn cancelled.") from None
+        if isinstance(result.error, RecordMismatch | NothingToDo):
+            raise result.error from None
         if result.status != "done":
             raise AgentError(f"Agent turn {result.status}: {result.reason}") from None
-
-    def _open_view(self) -> LiveTurn | TerminalTurn:
-        session = self._session
-        if session.kernel is None:
-            return TerminalTurn()
-        self._conversation.refresh()
-        transcript = Transcript(self._turn.id)
-        model = session.transport.name if session.transport else self._resolved.settings.model
-        transcript.footer.model = model or ""
-        in_cell = self._place.is_prompt
-        watched = self._request.can_prompt or not in_cell
-        live = LiveTurn(transcript, self._control, self._interloper, watched)
-        screens: list[Screen] = []
-        if in_cell:
-            screens.append(CellOutput(session.shell, session.channel.tap, live, watched))
-        if self._frontend and self._frontend.remembers:
-            prompt, name = session.mask(self._prompt), self._options.name
-            screens.append(self._sidebar.screen(self._frontend, name, live, prompt, not in_cell))
-        live.start(screens)
-        return live
 
     def _ask(self, question: Question) -> Answer | None:
         return self._view.ask(question, self._check)
@@ -114,78 +104,178 @@ class TurnRun:
     def _check(self) -> None:
         (self._agent or self._control).check()
 
-    def _notice(self, text: str) -> None:
-        if text:
-            self._view(events.Notice("", text))
-
-    def _run_agent(self) -> TurnResult:
+    def _outcome(self) -> TurnResult:
         if names := ", ".join(self._resolved.withheld):
-            self._notice(f"{FILE_NAME} sets {names}, which waits for %agent trust.")
+            self._view.notice(f"{FILE_NAME} sets {names}, which waits for %agent trust.")
         try:
             with self._control.interruptible():
-                settings, model = self._choose_model()
-                document = self._open_notebook()
-            self._agent = self._build(settings, model, document)
-            with self._agent, self._control.interruptible(settings.timeout):
-                return self._agent.run_loop(self._prompt)
+                self._open_notebook()
+                rerun = self._find_rerun()
+            if (
+                rerun
+                and (recorded := rerun.to_replay())
+                and (result := self._replay(rerun, recorded))
+            ):
+                return result
+            return self._ask_the_model(rerun)
         except (KeyboardInterrupt, TurnEnded):
             stopped = TurnResult("", "cancelled", reason="Stopped by the user.")
             return (self._agent and self._agent.last_result) or stopped
-        except (AgentError, ModelError, ValueError, OSError) as error:
-            return TurnResult("", "failed", reason=self._session.mask(str(error)))
+        except (AgentError, ModelError, ToolError, ValueError, OSError) as error:
+            return TurnResult("", "failed", reason=self._session.mask(str(error)), error=error)
 
-    def _choose_model(self) -> tuple[Settings, Model]:
-        if self._session.transport:
-            return self._resolved.settings, self._session.transport
-        settings, notice = with_model(self._resolved.settings, self._ask, self._check)
-        self._notice(notice)
-        return settings, transport_for(settings)
-
-    def _open_notebook(self) -> Notebook | None:
+    def _open_notebook(self) -> None:
         session, frontend = self._session, self._frontend
         if not frontend:
             if theirs := session.frontends.other_versions.get(self._request.client or ""):
                 versions = f"JupyterLab has jupyter_pikuri {theirs} and this kernel {__version__}"
-                self._notice(f"{versions}, so cells are inline. Install the same version in both.")
-            return None
+                self._view.notice(f"{versions}, so cells are inline. Install the same in both.")
+            return
         if frontend.remembers:
             with self._conversation.storing():
                 session.store.note_notebook(
                     frontend.notebook, str(frontend.path), frontend.cell_ids
                 )
         try:
-            return session.notebook(frontend, self._check)
+            self._document = session.notebook(frontend, self._check)
         except NoAnswer:
-            self._notice("The notebook's tab does not answer, so cells are inline.")
-            return None
+            self._view.notice("The notebook's tab does not answer, so cells are inline.")
 
-    def _build(self, settings: Settings, model: Model, document: Notebook | None) -> Agent:
-        session, conversation = self._session, self._conversation
+    def _find_rerun(self) -> Rerun | None:
+        session, options, settings = self._session, self._options, self._resolved.settings
+        if not self._place.is_prompt:
+            return None
+        located = session.kernel and session.locator.locate(
+            self._request, self._frontend, self._document, settings.notebook
+        )
+        if not located:
+            if settings.replay == "replay":
+                cause = "PIKURI_REPLAY is replay, but no notebook is known to hold this cell."
+                raise RecordMismatch(f"{cause} Set PIKURI_NOTEBOOK.")
+            self._view.remark("not recorded")
+            return None
+        asked = RecordedTurn(
+            "", located.cell_id, session.mask(self._prompt), options.recorded_flags
+        )
+        asked.fresh, asked.error = options.fresh, options.error
+        return Rerun(session, located, asked, options, settings, not self._request.can_prompt)
+
+    def _parts(self, conversation: Conversation) -> NotebookParts:
+        session, self._inline_cells = self._session, []
+        cells = self._inline_cells
+        return NotebookParts(
+            session.shell,
+            session.errors,
+            conversation.told,
+            cells.append,
+            self._document,
+            self._place,
+        )
+
+    def _replay(self, rerun: Rerun, recorded: RecordedTurn) -> TurnResult | None:
+        """None if the record is outdated and the model is to be asked."""
+        conversation, refresh = self._conversation, self._resolved.settings.replay == "refresh"
+        with self._control.interruptible():
+            verdict, give_up = rerun.check(recorded), refresh or rerun.fails_if_outdated
+            may_run = not (verdict.outdated and give_up) and rerun.may_run(recorded, self._ask)
+        known = rerun.make_room(conversation, keep=recorded.id)
+        stored = [e for e in known.events if isinstance(e, events.ToolFinished)] if known else []
+        # On the side, so that a replay which comes to nothing leaves the conversation as it is.
+        aside, turn = Conversation(conversation.store), Turn(recorded.id, facts={"key": rerun.key})
+
+        def configure(c: Configurator) -> None:
+            c.add_listener(self._view)
+            c.add_extension(TurnKeeper(aside, turn))
+
+        self._agent = build_replay(
+            recorded,
+            verdict,
+            notebook=self._parts(aside),
+            stored=stored,
+            may_run=may_run,
+            give_up=give_up,
+            history=aside.history,
+            cancellable=self._control,
+            configure=configure,
+        )
+        with self._agent, self._control.interruptible():
+            result = self._agent.run_loop(recorded.prompt)
+        if verdict.outdated and refresh:
+            self._view.start_over(f"Asking again, because {'; '.join(verdict.outdated[:5])}.")
+            return None
+        if verdict.outdated and give_up:
+            raise rerun.outdated_error(recorded, verdict)
+        if result.status == "done":
+            rerun.replayed(recorded, verdict, self._view.afterwards)
+            self._turn = known or turn
+            if not known:
+                conversation.adopt(turn)
+        if recorded.kept:
+            conversation.inline_cells = []
+        return result
+
+    def _ask_the_model(self, rerun: Rerun | None) -> TurnResult:
+        session, conversation, self._agent = self._session, self._conversation, None
+        if self._options.error == "":
+            raise NothingToDo("There is no error to fix.")
+        with self._control.interruptible():
+            settings, model = self._resolved.settings, session.transport
+            if not model:
+                settings, notice = with_model(settings, self._ask, self._check)
+                model = transport_for(settings)
+                self._view.notice(notice)
+        recorder = rerun and rerun.recorder(self._turn.id)
+        if rerun:
+            rerun.make_room(conversation)
+            if written := rerun.cells_written_before():
+                conversation.tell(written)
 
         def configure(c: Configurator) -> None:
             c.add_listener(self._view)
             c.add_extension(TurnKeeper(conversation, self._turn))
+            if recorder:
+                c.add_extension(recorder)
 
-        add_inline = self._inline_cells.append
-        return build_agent(
+        self._agent = build_agent(
             llm=model,
-            settings=settings,
+            settings=self._within_budget(settings),
             approvals=Approvals(settings.approve, self._ask, session.grants),
-            notebook=NotebookParts(
-                session.shell, session.errors, conversation.told, add_inline, document, self._place
-            ),
+            notebook=self._parts(conversation),
             history=conversation.history,
             cancellable=self._control,
             interloper=self._interloper,
             configure=configure,
         )
+        try:
+            with self._agent, self._control.interruptible(settings.timeout):
+                result = self._agent.run_loop(self._prompt)
+        finally:
+            if self._agent.last_result:
+                session.spending.append((model.name, self._agent.last_result))
+            if rerun and self.began:
+                conversation.mark(self._turn, key=rerun.key)
+        if rerun and recorder and result.status == "done":
+            self._agent.budget.timeout = None
+            self._agent.budget.start()  # Saving asks the frontend, and must not be out of time.
+            cells_now = self._document.cells if self._document else list
+            if problem := session.quietly(lambda: rerun.save(recorder, cells_now)):
+                self._view.notice(f"This turn is not recorded: {problem}")
+        return result
+
+    def _within_budget(self, settings: Settings) -> Settings:
+        """`pikuri run --max-cost` caps all its turns together."""
+        if not self._frontend or self._frontend.budget is None:
+            return settings
+        spent = sum(result.usage.cost or 0 for _, result in self._session.spending)
+        if (left := self._frontend.budget - spent) <= 0:
+            raise AgentError("The run's cost cap is spent. Raise --max-cost to go on.")
+        return replace(settings, max_cost=min(left, settings.max_cost or left))
 
     def _conclude(self, result: TurnResult) -> None:
         session, conversation = self._session, self._conversation
-        self._notice(conversation.store_problem)
+        self._view.notice(conversation.store_problem)
         session.channel.tap.pump()
-        if unsent := self._view.finish(result.status):
+        if unsent := self._view.finish(result, self._turn.id):
             conversation.mark(self._turn, unsent=list(map(session.mask, unsent)))
-        if self._agent and self.began:
-            session.spending.append((self._agent.transport.name, result))
-        conversation.inline_cells = self._inline_cells or conversation.inline_cells
+        if self._inline_cells:
+            conversation.inline_cells, conversation.inline_turn = self._inline_cells, self._turn.id

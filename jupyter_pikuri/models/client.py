@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Collection, Generator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -148,7 +148,7 @@ def in_background(warm_up: Callable[[], object]) -> None:
         threading.Thread(target=run, name="pikuri-warm-up", daemon=True).start()
 
 
-def tell_running_hosts(op: str) -> list[Json]:
+def tell_running_hosts(op: str, spare: Collection[int] = ()) -> list[Json]:
     """Send `op` to each host of this `PIKURI_HOME`, starting none, and give their states."""
     states = []
     paths = address.runtime_folder().glob(f"{address.home_tag()}-*.sock") if HOST_POSSIBLE else ()
@@ -162,7 +162,7 @@ def tell_running_hosts(op: str) -> list[Json]:
 
             with connection:
                 try:
-                    state = next(_exchange(connection, {"op": op}, check))
+                    state = next(_exchange(connection, {"op": op, "spare": list(spare)}, check))
                 except (ConnectionError, EOFError):
                     continue
             assert isinstance(state, dict)

@@ -98,7 +98,8 @@ class Host:
                 await asyncio.Future()
             finally:
                 self._kernels -= 1
-        if asked["op"] == "stop" or (asked["op"] == "stop_if_unused" and not self._kernels):
+        unused = not self._kernels and os.getpid() not in asked.get("spare", ())
+        if asked["op"] == "stop" or (asked["op"] == "stop_if_unused" and unused):
             self._stop.set()
         if "route" not in asked:
             return {

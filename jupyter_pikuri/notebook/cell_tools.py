@@ -123,7 +123,8 @@ class CellTools(Extension):
         after: str | None = None,
         run: bool = True,
     ) -> ToolResult:
-        """Add a cell, by default below the prompt and your earlier ones. Gives id and outputs."""
+        """Add a cell, below the cell whose id is `after`, or by default below the prompt and your
+        earlier ones. Gives its id and outputs."""
         source = source if context.amended is None else context.amended
         cell_id = self._target.id
         cell: Json = {"id": cell_id, "cell_type": cell_type, "source": source, "metadata": {}}

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +24,10 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
 _MENTION = re.compile(r"""(?<![\w@])@(?:"([^"\n]{1,250})"|((?:cell:)?[\w./\\~-]{1,250}))""")
+_LIBRARIES = (
+    *("pandas", "polars", "numpy", "duckdb", "scipy", "sklearn", "statsmodels"),
+    *("matplotlib", "seaborn", "plotly", "altair"),
+)
 _MOST_MENTIONS = 20
 _TABLES = (".csv", ".tsv", ".tab")
 
@@ -33,10 +39,11 @@ class Told:
     variables: KnownVariables = field(default_factory=KnownVariables)
     cells: KnownCells = field(default_factory=KnownCells)
     error: CellError | None = None
+    libraries: bool = False
 
     def copy(self) -> Told:
         cells = KnownCells(dict(self.cells.sources), dict(self.cells.shown))
-        return Told(KnownVariables(self.variables.told), cells, self.error)
+        return Told(KnownVariables(self.variables.told), cells, self.error, self.libraries)
 
 
 class NotebookContext(Extension):
@@ -82,6 +89,9 @@ class NotebookContext(Extension):
             *files.values(),
             *self._cells(mentions),
         ]
+        if not self._telling.libraries and any(parts):
+            self._telling.libraries = True
+            parts.insert(0, _libraries())
         if selection := self._place.selection:
             parts.append(f"The user has selected:\n{fenced(clip(selection, 200, 8000))}")
         text = "\n".join(filter(None, parts))
@@ -106,6 +116,12 @@ class NotebookContext(Extension):
             where = f"[{shown_id(failed.id)}]:" if failed else source
             parts.append(f"Latest error{when}, from {where}\n{error.traceback}")
         return parts
+
+
+def _libraries() -> str:
+    """Saves the call in which a model finds out that its favourite is missing."""
+    found = [name for name in _LIBRARIES if name in sys.modules or find_spec(name)]
+    return f"Installed data libraries: {', '.join(found) or 'none of the common ones'}"
 
 
 def _describe_file(name: str) -> str:

@@ -48,15 +48,16 @@ class KnownCells:
         nearest = sorted(range(len(cells)), key=lambda at: max(here - at, 3 * (at - here)))
         stale = {c.id for c in cells if c.id in self.shown and self.sources.get(c.id) != c.source}
         urgent = wanted | {cell_id for cell_id in stale if self.shown[cell_id]}
+        always = urgent | stale
         rank = {at: order for order, at in enumerate(nearest)}
-        chosen = [at for at in nearest if rank[at] < _LISTED or cells[at].id in urgent | stale]
+        chosen = [at for at in nearest if rank[at] < _LISTED or cells[at].id in always]
         chosen.sort(key=lambda at: (cells[at].id not in wanted, cells[at].id not in urgent))
         lines, room = {}, _SOURCE_CHARACTERS
         for at in chosen[: 2 * _LISTED]:
             cell = cells[at]
             if place.is_prompt and at == here:
                 continue
-            told = None if cell.id in stale else self.shown.get(cell.id)
+            told = None if cell.id in stale or cell.id in wanted else self.shown.get(cell.id)
             source = clip(cell.source, *((200, 6000) if cell.id in urgent else (40, 1500)))
             near = rank[at] < _WITH_SOURCE and source.strip() and not AGENT_CELL.search(source)
             whole = cell.id in wanted or bool((cell.id in urgent or near) and len(source) <= room)

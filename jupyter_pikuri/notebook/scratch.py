@@ -41,6 +41,18 @@ def _cheap_copy(value: Any) -> Any:
     return value
 
 
+def random_state() -> tuple[object, ...]:
+    """Compares equal for as long as nobody draws from the global generators."""
+    numpy = sys.modules.get("numpy")
+    state = numpy.random.get_state() if numpy else None
+    return random.getstate(), state and (state[1].tobytes(), *state[2:])
+
+
+def drew_since(state: tuple[object, ...]) -> bool:
+    """Code that was the first to import NumPy did not thereby draw."""
+    return any(then and then != now for then, now in zip(state, random_state(), strict=True))
+
+
 @contextmanager
 def _process_state_kept(code: str) -> Iterator[None]:
     with ExitStack() as stack:
@@ -68,6 +80,7 @@ class Scratch:
         self.own: Json = {}
         self._shadowed: Json = {}
         self._copied: set[str] = set()
+        self.ever_drew_random_numbers = False
 
     def clear(self) -> None:
         for names in (self.own, self._shadowed, self._copied, vars(self._module)):
@@ -133,7 +146,9 @@ class Scratch:
         try:
             shell.user_module, shell.user_ns = self._module, namespace
             with _process_state_kept(code):
+                state = random_state()
                 yield bound
+                self.ever_drew_random_numbers |= drew_since(state)
         finally:
             shell.user_module, shell.user_ns = module, user
             for name in self.own.keys() - namespace.keys():

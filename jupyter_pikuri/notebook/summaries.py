@@ -87,6 +87,8 @@ def _describes(*names: str) -> Callable[[Describe], Describe]:
 def _pandas_index(index: Any) -> str:
     if type(index).__name__ == "RangeIndex" and index.name is None:
         return ""
+    if index.names == [None]:
+        return f" index {_dtype(index.dtype)}"
     dtypes = list(index.dtypes) if index.nlevels > 1 else [index.dtype]
     return f" index {_columns(zip(index.names, dtypes, strict=True), index.nlevels, COLUMNS)}"
 

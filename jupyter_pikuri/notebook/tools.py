@@ -6,7 +6,7 @@ import builtins
 import pickle
 import re
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
@@ -59,22 +59,25 @@ class KernelTools(Extension):
         self.shell = shell
         self._context = context
         self._on_inline_cell = on_inline_cell
-        self._scratch = Scratch(shell)
+        self.scratch = Scratch(shell)
 
     def configure(self, c: Configurator) -> None:
         c.add_tool(Tool(self.run_python, grant=CODE, propose=self._propose_scratch))
         c.add_tool(Tool(self.inspect, read_only=True))
         if self._on_inline_cell:
             c.add_tool(Tool(self.insert_cell, grant=CODE, propose=self._propose_cell))
-        c.add_secrets(lambda: secret_values(self.shell.user_ns | self._scratch.own))
+        c.add_secrets(self.secrets)
         c.add_listener(self._end_scratch)
+
+    def secrets(self) -> Iterator[str]:
+        return secret_values(self.shell.user_ns | self.scratch.own)
 
     def _end_scratch(self, event: Event) -> None:
         if isinstance(event, TurnFinished):
-            self._scratch.clear()
+            self.scratch.clear()
 
     def _propose_scratch(self, arguments: Json) -> Proposal:
-        self._scratch.check(arguments["code"])
+        self.scratch.check(arguments["code"])
         return Proposal(arguments["code"], question=_RUN_IT, amendable=True)
 
     def _propose_cell(self, arguments: Json) -> Proposal:
@@ -89,16 +92,16 @@ class KernelTools(Extension):
         """Run scratch Python on the user's live variables, to look or to compute an answer.
         Gives prints, the last expression and plots. Names it binds last only for this turn."""
         code = code if context.amended is None else context.amended
-        with self._scratch.entered(code) as bound:
+        with self.scratch.entered(code) as bound:
             error = run_code(self.shell, code, context.show)
         context.check()  # The code may have swallowed an interrupt.
         context.flush()
-        own = self._scratch.own
+        own = self.scratch.own
         names = [n for n in bound if n[0] != "_" and type(own[n]) is not types.ModuleType]
         scratch_only = (
             f"Scratch only, not in the notebook: {', '.join(names[:20])}" if names else ""
         )
-        copies = ", ".join(self._scratch.changed_copies(code))
+        copies = ", ".join(self.scratch.changed_copies(code))
         unchanged = copies and f"Only scratch's copy of {copies} changed, not the user's."
         notes = [scratch_only, unchanged, _remedy(error)]
         return as_result(context.log.outputs(), notes, bool(error))
@@ -108,7 +111,7 @@ class KernelTools(Extension):
         name = name.strip().removeprefix("@")
         if not name.isidentifier():
             raise ToolError(f"{name!r} is not a name. For an expression, use run_python.")
-        for namespace in (self._scratch.own, self.shell.user_ns, vars(builtins)):
+        for namespace in (self.scratch.own, self.shell.user_ns, vars(builtins)):
             if name in namespace:
                 return details(namespace[name])
         raise ToolError(f"There is no variable named {name}.")
@@ -142,11 +145,11 @@ class KernelTools(Extension):
         try:
             error = run_code(self.shell, source, context.show, cell_id)
         finally:
-            self._scratch.give_way(source)
+            self.scratch.give_way(source)
         context.check()  # The code may have swallowed an interrupt.
         context.flush()
-        if isinstance(error, NameError) and error.name in self._scratch.own:
+        if isinstance(error, NameError) and error.name in self.scratch.own:
             notes = [*notes, f"`{error.name}` exists only in scratch. A cell must define it."]
         result = as_result(context.log.outputs(), [*notes, _remedy(error)], bool(error))
         variables = self._context.changed_variables(source)
-        return replace(result, text=f"{result.text}\n{variables}".rstrip())
+        return replace(result, text=result.text + (variables and f"\nVariables now:\n{variables}"))

@@ -1,1 +1,1 @@
-"""The `pikuri` command."""
+"""The `pikuri` command, and running notebooks with nobody watching."""

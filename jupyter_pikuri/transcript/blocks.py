@@ -56,6 +56,10 @@ class Card(Block):
         self.version += 1
 
     @property
+    def seconds(self) -> float:
+        return self.step.seconds if self.step and not self.call.proposal.recalled else 0
+
+    @property
     def step(self) -> Step | None:
         return self.finished.step if self.finished else None
 
@@ -65,11 +69,18 @@ class Card(Block):
 
     @property
     def status(self) -> str:
+        if self.step and self.call.proposal.recalled and self.step.status == "ok":
+            return "from the record"
         if self.step:
             return STATUS_WORDS[self.step.status]
         if self.abandoned:
             return "stopped"
         return "needs approval" if self.asking else "running" if self.started else "waiting"
+
+
+@dataclass(eq=False)
+class Banner(Block):
+    replayed: events.Replayed
 
 
 @dataclass(eq=False)
@@ -87,6 +98,7 @@ class Footer(Block):
     context_window: int | None = None
     progress: events.Progress | None = None
     status: TurnStatus | None = None
+    remark: str = ""
     undoable_turn: str | None = None
 
     @property
@@ -100,12 +112,13 @@ class Footer(Block):
             facts.append(f"context {'<1%' if share < 0.005 else f'{share:.0%}'} used")
         elif self.context_used:
             facts.append(f"context {self.context_used:,} tokens")
-        return facts
+        return [*facts, self.remark] if self.remark else facts
 
 
 class Transcript:
     def __init__(self, turn_id: str = "") -> None:
         self.turn_id = turn_id
+        self.banner: Banner | None = None
         self.queued: list[Note] = []
         self.body: list[Block] = []
         self.footer = Footer()
@@ -115,7 +128,18 @@ class Transcript:
 
     @property
     def blocks(self) -> list[Block]:
-        return [*self.body, *self.queued, *filter(None, [self.asking]), self.footer]
+        return [
+            *filter(None, [self.banner]),
+            *self.body,
+            *self.queued,
+            *filter(None, [self.asking]),
+            self.footer,
+        ]
+
+    def clear(self) -> None:
+        self.banner, self.body, self._reply_start = None, [], 0
+        self.footer.status = None
+        self.footer.version += 1
 
     def card(self, call_id: str | None) -> Card | None:
         return self._cards.get(call_id or "")
@@ -161,6 +185,8 @@ class Transcript:
                 self._add(Note("notice", event.text))
             case events.Steered():
                 self._add(Note("steering", event.text))
+            case events.Replayed():
+                self.banner = Banner(event)
             case events.Changed():
                 self.footer.undoable_turn = self.turn_id
             case events.ReplyFinished():

@@ -11,10 +11,11 @@ import re
 from functools import cache
 from pathlib import Path
 
+from ..agent.events import Replayed
 from ..agent.listeners import call_source, duration
 from ..agent.outputs import Output, output_text
 from ..agent.text import as_displayed, clip, one_line, reveal_hidden
-from .blocks import Asking, Block, Card, Footer, Note, Prose, Transcript
+from .blocks import Asking, Banner, Block, Card, Footer, Note, Prose, Transcript
 from .diff import diff_html
 from .markup import PRE_STYLE, code_html, escape, markdown_html, table_html
 
@@ -22,7 +23,14 @@ from .markup import PRE_STYLE, code_html, escape, markdown_html, table_html
 ROOT_CLASSES = "pk-turn tex2jax_ignore mathjax_ignore"
 _LINE = "1px solid rgba(128,128,128,0.3)"
 _QUIET = "opacity:0.75;font-size:0.9em"
-_MARKS = {"done": "✓", "failed": "✗", "denied": "⊘", "stopped": "■", "not run": "○"}
+_MARKS = {
+    "done": "✓",
+    "failed": "✗",
+    "denied": "⊘",
+    "stopped": "■",
+    "not run": "○",
+    "from the record": "↺",
+}
 _LABELS = {"steering": "You", "queued": "Queued", "unsent": "Not sent"}
 _LONGEST_HTML = 200_000
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]+")
@@ -71,12 +79,24 @@ def block_html(block: Block) -> str:
             label = f"<b>{_LABELS[block.kind]}:</b> " if block.kind in _LABELS else ""
             style = f"margin:6px 0;padding:2px 8px;border-left:{_LINE};white-space:pre-wrap"
             return f'<div class="pk-{block.kind}" style="{style}">{label}{escape(block.text)}</div>'
+        case Banner():
+            return _banner(block.replayed)
         case Card():
             return _card(block)
         case Asking():
             return _question(block)
     assert isinstance(block, Footer)
     return _footer(block)
+
+
+def _banner(replayed: Replayed) -> str:
+    outdated = replayed.state == "outdated"
+    look = "background:rgba(245,124,0,0.18);padding:6px 10px" if outdated else _QUIET
+    again = _lab_button("Ask again", "again", replayed.cell_id)
+    return (
+        f'<div class="pk-replay pk-{replayed.state}" style="margin:4px 0;{look}">'
+        f"{escape(replayed.text)} {again}</div>"
+    )
 
 
 def _card(card: Card) -> str:
@@ -89,7 +109,7 @@ def _card(card: Card) -> str:
     worth_seeing = proposal.before is not None if proposal.cell_id else proposal.lasting or pictured
     is_open = not step or (worth_seeing and step.status == "ok")
     gist = proposal.code or proposal.before or ", ".join(map(str, call.arguments.values()))
-    took = f" · {duration(step.seconds)}" if step and step.seconds else ""
+    took = f" · {duration(card.seconds)}" if card.seconds else ""
     state = f"{_MARKS.get(status, '●')} {status}{took}"
     exists = proposal.code and (card.started or call.name != "insert_cell")
     link = _lab_button("Go to cell", "goto", proposal.cell_id) if exists else ""
@@ -163,7 +183,7 @@ def _question(block: Asking) -> str:
         label = f"{question.options[question.words_option]}, and say why"
         data = f'data-value="{escape(question.words_option)}"'
         buttons += f'<input type="text" {data} placeholder="{label}…" aria-label="{label}">'
-    amend = ""
+    amend, code = "", code_html(question.code, "python") if question.code else ""
     if block.code is not None:
         rows = min(block.code.count("\n") + 2, 20)
         amend = (
@@ -175,7 +195,7 @@ def _question(block: Asking) -> str:
     return (
         f'<div class="pk-question" role="group" aria-label="{escape(question.text)}" '
         f'data-question="{block.id}"><div role="alert">{escape(question.text)}</div>'
-        f'<div class="pk-choices{stacked}">{buttons}</div>{amend}</div>'
+        f'{code}<div class="pk-choices{stacked}">{buttons}</div>{amend}</div>'
     )
 
 

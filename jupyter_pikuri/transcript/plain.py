@@ -7,7 +7,7 @@ from textwrap import indent
 from ..agent.listeners import call_source, duration
 from ..agent.outputs import output_text
 from ..agent.text import as_displayed, clip
-from .blocks import Block, Card, Footer, Note, Prose, Transcript
+from .blocks import Banner, Block, Card, Footer, Note, Prose, Transcript
 
 
 def plain_text(transcript: Transcript) -> str:
@@ -20,8 +20,10 @@ def _block(block: Block) -> str:
             return block.text.strip()
         case Note():
             return f"[{block.text}]"
+        case Banner():
+            return f"[{block.replayed.text}]"
         case Card():
-            took = f", {duration(block.step.seconds)}" if block.step and block.step.seconds else ""
+            took = f", {duration(block.seconds)}" if block.seconds else ""
             outputs = clip("".join(map(output_text, block.outputs)).rstrip(), 60, 6000)
             source = indent(call_source(block.call), "  | ", lambda line: True)
             lines = [f"> {block.call.name} ({block.status}{took})", source, indent(outputs, "    ")]

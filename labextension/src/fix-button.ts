@@ -4,7 +4,7 @@ import { type PanelLayout, Widget } from "@lumino/widgets";
 
 import { errorOf } from "./cells";
 
-const NOT_FIXABLE = ["", "AgentError", "AgentCancelled", "KeyboardInterrupt"];
+const NOT_FIXABLE = ["", "AgentError", "AgentCancelled", "RecordMismatch", "KeyboardInterrupt"];
 
 /** Keeps a "Fix with agent" button under each of the notebook's errors. */
 export function offerFixes(notebook: Notebook, fix: (cell: Cell) => void): void {

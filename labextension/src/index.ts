@@ -6,7 +6,7 @@ import {
 import { ICommandPalette, Notification } from "@jupyterlab/apputils";
 import type { Cell } from "@jupyterlab/cells";
 import { IEditorLanguageRegistry } from "@jupyterlab/codemirror";
-import { INotebookTracker, type NotebookPanel } from "@jupyterlab/notebook";
+import { INotebookTracker, NotebookActions, type NotebookPanel } from "@jupyterlab/notebook";
 import { ISettingRegistry } from "@jupyterlab/settingregistry";
 
 import { errorOf } from "./cells";
@@ -15,6 +15,7 @@ import { cellMention } from "./composer";
 import { offerFixes } from "./fix-button";
 import { cellWithId, Notebooks } from "./notebooks";
 import { startNamedConversation } from "./pickers";
+import { moveRecordsWithNotebooks } from "./records";
 import { agentIcon, Sidebar } from "./sidebar";
 
 const ID = "jupyter_pikuri:plugin";
@@ -45,7 +46,8 @@ function activate(
     send: (prompt) => ask(tracker.currentWidget!, prompt),
     selection,
   });
-  const open = () => app.shell.activateById(sidebar.id);
+  // In Notebook 7, activating an open side panel by its id closes it.
+  const open = () => (sidebar.isVisible ? sidebar.activate() : app.shell.activateById(sidebar.id));
   const notebooks = new Notebooks(tracker, languages, (chat, panel) => {
     if (panel !== tracker.currentWidget) return;
     open();
@@ -133,10 +135,16 @@ function activate(
       Notification.info("That cell is no longer in the notebook.", { autoClose: 4000 });
     else {
       panel.content.activeCellIndex = panel.content.widgets.indexOf(cell);
-      void panel.content.scrollToCell(cell, "center");
+      if (!button.classList.contains("pk-again")) {
+        return void panel.content.scrollToCell(cell, "center");
+      }
+      void notebooks.chatOf(panel).link.execute({ again: target });
+      panel.content.deselectAll();
+      void NotebookActions.run(panel.content, panel.sessionContext);
     }
   });
 
+  moveRecordsWithNotebooks(app.serviceManager.contents);
   const addFixButtons = (panel: NotebookPanel) =>
     void panel.context.ready.then(() => offerFixes(panel.content, (cell) => fix(panel, cell)));
   tracker.forEach(addFixButtons);

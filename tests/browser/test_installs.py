@@ -59,7 +59,13 @@ def test_a_wheel_and_a_git_install_serve_each_other(tmp_path, browser, environme
             json.dumps({"argv": argv, "display_name": "Elsewhere", "language": "python"})
         )
         variables = environment | {"JUPYTER_PATH": str(tmp_path / name)}
-        server = Server(tmp_path / name, variables, base_url, server_python)
+        server = Server(
+            tmp_path / name,
+            variables,
+            base_url,
+            server_python,
+            "notebook" if page else "jupyterlab",
+        )
         lab = Lab(server, browser.new_page(viewport={"width": 1100, "height": 900}))
         try:
             work_with_the_agent(lab, provider, **page)

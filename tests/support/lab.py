@@ -30,7 +30,7 @@ def chromium_path():
 
 
 class Server:
-    def __init__(self, folder, environment, base_url="/", python=sys.executable):
+    def __init__(self, folder, environment, base_url="/", python=sys.executable, app="jupyterlab"):
         self.root, self.token = folder / "root", uuid.uuid4().hex
         self.root.mkdir()
         for name, values in SETTINGS.items():
@@ -60,7 +60,7 @@ class Server:
         environment = {k: v for k, v in environment.items() if k != "PYTEST_CURRENT_TEST"}
         with (folder / "server.log").open("w") as log:
             self.process = subprocess.Popen(
-                [python, "-m", "jupyterlab", *options],
+                [python, "-m", app, *options],
                 cwd=self.root,
                 env=environment | {name: str(path) for name, path in places.items()},
                 stdout=log,

@@ -1,0 +1,205 @@
+"""Whether a cell's turn is replayed or asked, and keeping its record."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ..agent import events
+from ..agent.approval import Ask, Question
+from ..agent.text import reveal_hidden
+from ..conversations.conversation import Conversation, Turn
+from ..notebook.protocol import Cell, shown_id
+from ..replay import signing
+from ..replay.digests import source_digest, text_digest
+from ..replay.inputs import Verdict, changed_since, check_inputs
+from ..replay.matching import find_turn, relink, turn_above
+from ..replay.record import Record, RecordedTurn, RecordError
+from ..replay.recorder import Recorder
+from ..replay.replayer import announcement, calls_to_run
+from ..settings import Settings
+from .failures import RecordMismatch
+from .flags import Options, split_magic
+from .locating import Located
+from .session import Session
+
+_HOW_TO_ASK = "To ask the model again, use PIKURI_REPLAY=refresh or `pikuri run --replay refresh`."
+
+
+def load_record(located: Located) -> Record:
+    try:
+        record = located.place.load()
+    except RecordError as error:
+        raise RecordMismatch(str(error)) from None
+    relink(record, located.cells)
+    return record
+
+
+def change_record(located: Located, turn_id: str, **changes: object) -> None:
+    """With no changes, the turn is dropped."""
+    record = load_record(located)
+    if turn := next((turn for turn in record.turns if turn.id == turn_id), None):
+        trusted = signing.is_trusted(turn)
+        vars(turn).update(changes)
+        turn.signature = signing.signature(turn) if trusted else turn.signature
+        record.turns = [each for each in record.turns if changes or each is not turn]
+        located.place.save(record)
+
+
+class Rerun:
+    def __init__(
+        self,
+        session: Session,
+        located: Located,
+        asked: RecordedTurn,
+        options: Options,
+        settings: Settings,
+        headless: bool,
+    ) -> None:
+        self._session, self._located, self._asked = session, located, asked
+        self._options, self._settings, self._headless = options, settings, headless
+        assert session.locator.run
+        self._earlier_here = session.locator.run.turns
+        twins = [
+            t for t in self._earlier_here if (t.prompt, t.flags) == (asked.prompt, asked.flags)
+        ]
+        asked.repeat, asked.cell_source = len(twins), source_digest(session.locator.run.source)
+        record = load_record(located)
+        self.recorded = find_turn(record, asked)
+        same_conversation = (
+            t for t in self._earlier_here if t.flags.get("name") == asked.flags.get("name")
+        )
+        self._previous = [turn_above(record, asked, located.cells), *same_conversation][-1]
+        self._is_whole_cell = bool(split_magic(session.locator.run.source.splitlines(True)))
+        own = [turn for turn in record.turns if turn.cell == asked.cell and self._is_whole_cell]
+        self._replaces = [*own, *filter(None, [self.recorded])]
+
+    @property
+    def key(self) -> str:
+        """What the turn is known by in its conversation."""
+        asked = self._asked
+        return (
+            asked.cell
+            if self._is_whole_cell
+            else text_digest(f"{asked.cell}{asked.prompt}{asked.repeat}")
+        )
+
+    @property
+    def fails_if_outdated(self) -> bool:
+        mode = self._settings.replay
+        return mode == "replay" or (mode == "auto" and (self._headless or bool(self._options.out)))
+
+    def to_replay(self) -> RecordedTurn | None:
+        recorded, asked, mode = self.recorded, self._asked, self._settings.replay
+        if recorded and asked.error and recorded.error != asked.error:
+            recorded = None  # `%agent fix` on another error is another question.
+        if mode == "replay" and not recorded:
+            what = "has a record of another prompt" if self._replaces else "has no record"
+            raise RecordMismatch(f"This cell {what}, and PIKURI_REPLAY is replay. {_HOW_TO_ASK}")
+        again = asked.cell in self._session.ask_again
+        self._session.ask_again.discard(asked.cell)
+        if mode != "replay" and (
+            mode == "live" or again or not recorded or asked.fresh > recorded.fresh
+        ):
+            return None
+        assert recorded
+        if recorded.fresh > asked.fresh and not self._headless:  # So that --fresh can act again.
+            self._session.quietly(lambda: change_record(self._located, recorded.id, fresh=False))
+        return recorded
+
+    def check(self, turn: RecordedTurn) -> Verdict:
+        if turn.history:
+            return Verdict()
+        session, previous = self._session, self._previous
+        ran_here = session.end_states.get(turn.id)
+        end_states = [] if ran_here is None else [turn.end_state, ran_here]
+        verdict = check_inputs(turn.inputs, end_states, session.shell)
+        if turn.previous != (previous and previous.digest):
+            verdict.outdated.append("the turn before it has changed")
+        elif previous and previous.id in session.outdated_turns:
+            verdict.outdated.append("the turn before it is outdated")
+        return verdict
+
+    def may_run(self, turn: RecordedTurn, ask: Ask) -> bool:
+        policy, code = self._settings.approve, [call.code for call in calls_to_run(turn)]
+        if policy == "read-only":
+            return False
+        if not code or self._headless or policy == "all" or signing.is_trusted(turn):
+            return True
+        text = "Someone else recorded this turn. Run its code in your kernel?"
+        shown = reveal_hidden("\n\n".join(code))
+        answer = ask(Question(text, {"y": "Run it", "n": "Only show the answer"}, code=shown))
+        if allowed := bool(answer and answer.option == "y"):
+            signing.approve(turn)
+        return allowed
+
+    def outdated_error(self, turn: RecordedTurn, verdict: Verdict) -> RecordMismatch:
+        causes = "; ".join(verdict.outdated[:5])
+        remedy = _HOW_TO_ASK if self._headless else "Add --fresh to ask the model again."
+        return RecordMismatch(f"The answer of {turn.recorded} is outdated: {causes}. {remedy}")
+
+    def replayed(
+        self, turn: RecordedTurn, verdict: Verdict, announce: Callable[[events.Event], None]
+    ) -> None:
+        session = self._session
+        self._earlier_here.append(turn)
+        session.outdated_turns.discard(turn.id)
+        if verdict.outdated:
+            session.outdated_turns.add(turn.id)
+        else:
+            ran_inline = any(call.is_inline_cell for call in calls_to_run(turn))
+            changed = changed_since(turn.inputs, session.shell) if ran_inline else {}
+            session.end_states[turn.id] = changed
+
+        def on_difference(found: Verdict) -> RecordMismatch | None:
+            verdict.outdated += found.outdated
+            verdict.unverified += found.unverified
+            announce(announcement(turn, verdict, self._asked.cell))
+            if not found.outdated:
+                return None
+            session.outdated_turns.add(turn.id)
+            refresh = self._settings.replay == "refresh"
+            if refresh:  # It is too late to ask in this run, so the next one will.
+                session.quietly(lambda: change_record(self._located, turn.id, previous="outdated"))
+            return self.outdated_error(turn, verdict) if refresh or self.fails_if_outdated else None
+
+        comparable = not (verdict.outdated or verdict.at_end_state or turn.history)
+        session.later_cells.expect(turn, on_difference if comparable else None)
+
+    def make_room(self, conversation: Conversation, keep: str | None = None) -> Turn | None:
+        """Take this cell's earlier turn out of the conversation, unless its id is `keep`."""
+        ids = {turn.id for turn in self._replaces}
+        earlier = [t for t in conversation.turns if t.facts.get("key") == self.key or t.id in ids]
+        if stale := [turn for turn in earlier if turn.id != keep]:
+            conversation.remove(stale)
+        return next((turn for turn in earlier if turn.id == keep), None)
+
+    def cells_written_before(self) -> str:
+        present = {cell.id for cell in self._located.cells}
+        calls = (call for turn in self._replaces for call in turn.calls)
+        ids = dict.fromkeys(
+            shown_id(c.cell) for c in calls if c.source and c.cell and c.cell in present
+        )
+        advice = "Edit or rerun them as needed, rather than adding their twins."
+        return (
+            f"This prompt's cell ran before, and you wrote {', '.join(ids)}. {advice}"
+            if ids
+            else ""
+        )
+
+    def recorder(self, turn_id: str) -> Recorder:
+        previous = self._previous.digest if self._previous else None
+        turn = replace(self._asked, id=turn_id, previous=previous)
+        for old in self._replaces:
+            self._session.later_cells.expect(old, None)
+        ours = {call.cell for old in self._replaces for call in old.calls if call.source}
+        return Recorder(turn, self._session.shell, self._options.out, ours)
+
+    def save(self, recorder: Recorder, cells_now: Callable[[], list[Cell]]) -> None:
+        turn = recorder.finish(self._located.cells, cells_now)
+        turn.signature = signing.signature(turn)
+        self._earlier_here.append(turn)
+        self._session.end_states[turn.id] = {}
+        record = load_record(self._located)  # Again: a turn is long, and Git may have been at it.
+        record.put(turn, self._replaces, [cell.id for cell in self._located.cells])
+        self._located.place.save(record)

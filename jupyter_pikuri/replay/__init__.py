@@ -1,0 +1,1 @@
+"""The record of a notebook's turns, and checking it against the present."""

@@ -1,0 +1,142 @@
+"""The variables and files that a turn rests on."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+import types
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from ..agent.secrets import secret_in
+from ..notebook.variables import WORD, user_variables
+from .digests import PARTIAL, file_digest, value_digest
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+# An input's key is its kind and its name. A word is a variable that only prose names.
+VARIABLE, WORD_ONLY, FILE = "variable ", "word ", "file "
+_QUOTED = re.compile(r""""([^"\n]{1,250})"|'([^'\n]{1,250})'|`([^`\n]{1,250})`""")
+_FILE_LIKE = re.compile(r"[\w~./\\-]{1,250}\.\w{1,10}")
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+def _reads(node: ast.AST, bound: set[str]) -> Iterator[str]:
+    """The names that code reads before it binds them."""
+    if isinstance(node, ast.Name):
+        if not isinstance(node.ctx, ast.Load):
+            bound.add(node.id)
+        elif node.id not in bound:
+            yield node.id
+        return
+    children = list(ast.iter_child_nodes(node))
+    if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+        children = [ast.Name(node.target.id, ast.Load()), node.value]
+    elif isinstance(node, ast.Assign | ast.AnnAssign | ast.NamedExpr):
+        children.reverse()
+    elif isinstance(node, ast.For | ast.comprehension):
+        children.insert(0, node.iter)
+    elif isinstance(node, _COMPREHENSIONS):
+        children, bound = [*node.generators, *children], set(bound)
+    elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+        bound.add(getattr(node, "name", ""))
+        bound = set(bound)
+    elif isinstance(node, ast.arg):
+        bound.add(node.arg)
+    elif isinstance(node, ast.alias):
+        bound.add(node.asname or node.name)
+    elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+        # SQL, `df.query("@limit")` and magics name variables inside strings.
+        yield from (WORD_ONLY + word for word in WORD.findall(node.value) if word not in bound)
+    for child in children:
+        yield from _reads(child, bound)
+
+
+def current_digest(key: str, shell: InteractiveShell) -> str | None:
+    name = key.partition(" ")[2]
+    if key.startswith(FILE):
+        return file_digest(os.path.expanduser(name))
+    return value_digest(shell.user_ns[name], shell.user_ns) if name in shell.user_ns else None
+
+
+class InputCollector:
+    """Digests each input when it is first named, which is before the turn can have changed it."""
+
+    def __init__(self, shell: InteractiveShell, ignored: str | None) -> None:
+        self._shell = shell
+        self._at_start = {
+            name: id(value)
+            for name, value in user_variables(shell).items()
+            if name != ignored
+            and type(value) is not types.ModuleType
+            and not (type(value) is str and secret_in(name, value))
+        }
+        self._absent_files: set[str] = set()
+        self.inputs: dict[str, str] = {}
+
+    def note_prose(self, text: str) -> None:
+        self._note(WORD_ONLY + word for word in WORD.findall(text))
+        self._note_files(text)
+
+    def note_code(self, code: str) -> None:
+        try:
+            names = list(_reads(ast.parse(self._shell.transform_cell(code)), set()))
+        except (SyntaxError, ValueError, RecursionError):
+            return
+        self._note(name if name.startswith(WORD_ONLY) else VARIABLE + name for name in names)
+        self._note_files(code)
+
+    def _note(self, keys: Iterable[str]) -> None:
+        for key in dict.fromkeys(keys):
+            name = key.partition(" ")[2]
+            if VARIABLE + name in self.inputs:
+                continue
+            digest = self.inputs.pop(WORD_ONLY + name, None)
+            if not digest and self._at_start.get(name) == id(self._shell.user_ns.get(name, self)):
+                digest = current_digest(key, self._shell)
+            if digest:
+                self.inputs[key] = digest
+
+    def _note_files(self, text: str) -> None:
+        quoted = ("".join(groups) for groups in _QUOTED.findall(text))
+        for name in {*quoted, *_FILE_LIKE.findall(text)} - self._absent_files:
+            if FILE + name in self.inputs or name.endswith((".ipynb", ".pikuri.json")):
+                continue
+            if digest := current_digest(FILE + name, self._shell):
+                self.inputs[FILE + name] = digest
+            else:
+                self._absent_files.add(name)  # If it is there later, the turn wrote it.
+
+
+def changed_since(inputs: Mapping[str, str], shell: InteractiveShell) -> dict[str, str]:
+    now = {key: current_digest(key, shell) or "" for key in inputs}
+    return {key: digest for key, digest in now.items() if digest != inputs[key]}
+
+
+@dataclass
+class Verdict:
+    outdated: list[str] = field(default_factory=list)
+    unverified: list[str] = field(default_factory=list)
+    at_end_state: bool = False
+
+
+def check_inputs(
+    inputs: Mapping[str, str], end_states: Iterable[Mapping[str, str]], shell: InteractiveShell
+) -> Verdict:
+    verdict, changed = Verdict(), changed_since(inputs, shell)
+    for key, recorded in inputs.items():
+        name = key.partition(" ")[2]
+        label = f"the file {name}" if key.startswith(FILE) else f"`{name}`"
+        if key not in changed:
+            if recorded.startswith(PARTIAL):
+                verdict.unverified.append(f"{label} is too large or of a kind that is not compared")
+        elif any(state.get(key) == changed[key] for state in end_states):
+            verdict.at_end_state = True
+        elif not changed[key] and key.startswith(WORD_ONLY):
+            verdict.unverified.append(f"{label} is not defined")
+        else:
+            verdict.outdated.append(f"{label} {'has changed' if changed[key] else 'is gone'}")
+    return verdict

@@ -1,0 +1,109 @@
+"""Writing down a live turn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from ..agent import events
+from ..agent.configurator import Configurator, Extension
+from ..agent.model import Json
+from ..agent.tool import Proposal
+from ..notebook.protocol import Cell
+from .digests import outputs_digest, source_digest
+from .inputs import FILE, InputCollector, changed_since
+from .record import RecordedCall, RecordedReply, RecordedTurn
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from ..agent.core import Agent
+
+_RUN_CODE = ("run_python", "insert_cell", "edit_cell", "run_cell")
+
+
+class Recorder(Extension):
+    def __init__(
+        self, turn: RecordedTurn, shell: InteractiveShell, out: str | None, ours: set[str | None]
+    ) -> None:
+        """`ours` are the cells that an earlier turn of this prompt added."""
+        self._ours = ours
+        self._turn, self._shell = turn, shell
+        self._inputs = InputCollector(shell, ignored=out)
+        self._proposal = Proposal()
+        self._started = False
+        self._amended: str | None = None
+
+    def configure(self, c: Configurator) -> None:
+        c.add_listener(self._hear)
+
+    def bind(self, agent: Agent) -> None:
+        self._agent = agent
+
+    def _hear(self, event: events.Event) -> None:
+        turn = self._turn
+        match event:
+            case events.ReplyFinished():
+                text = self._agent.history.messages[-1]["content"]
+                turn.replies.append(RecordedReply(self._agent.parts.secrets.mask(text)))
+                if len(turn.replies) == 1:  # Not at the start, where it would delay the first word.
+                    self._inputs.note_prose(turn.prompt)
+            case events.Steered():
+                turn.replies[-1].steering.append(event.text)
+            case events.ToolRequested():
+                self._proposal, self._started, self._amended = event.proposal, False, None
+                if event.name == "inspect":
+                    self._inputs.note_code(str(event.arguments.get("name", "")))
+            case events.ToolStarted():
+                self._started, self._amended = True, event.amended
+                if self._proposal.language == "python":
+                    self._inputs.note_code(event.amended or self._proposal.code or "")
+            case events.ToolFinished():
+                turn.replies[-1].calls.append(self._call(event))
+
+    def _call(self, event: events.ToolFinished) -> RecordedCall:
+        step, proposal = event.step, self._proposal
+        call = RecordedCall(step.name, self._as_it_ran(step.arguments), step.status)
+        if not self._started:
+            call.status = "denied" if step.status == "denied" else "skipped"
+            return call
+        call.cell = proposal.cell_id
+        runs = step.arguments.get("run", True) and proposal.language == "python"
+        if step.name in _RUN_CODE and runs:
+            call.output = outputs_digest(event.outputs)
+        if step.name == "insert_cell":
+            self._ours.add(call.cell)
+        if call.cell and call.cell in self._ours:
+            call.source = source_digest(self._amended or proposal.code or "")
+        return call
+
+    def _as_it_ran(self, arguments: Json) -> Json:
+        if self._amended is None:
+            return arguments
+        if self._proposal.before is not None:
+            return {**arguments, "old_string": self._proposal.before, "new_string": self._amended}
+        return {**arguments, "code" if "code" in arguments else "source": self._amended}
+
+    def finish(self, before: Sequence[Cell], after: Callable[[], Sequence[Cell]]) -> RecordedTurn:
+        """Takes the notebook's cells as they were before the turn, and as they are."""
+        turn = self._turn
+        self._inputs.note_prose(turn.replies[-1].text)
+        inputs = self._inputs.inputs
+        changed = changed_since(inputs, self._shell) if any(c.output for c in turn.calls) else {}
+        written = {key for key in changed if key.startswith(FILE)}
+        turn.inputs = {key: inputs[key] for key in sorted(inputs.keys() - written)}
+        turn.end_state = {key: changed[key] for key in sorted(changed.keys() - written)}
+        above = _above(turn.cell, before)
+        if any(call.cell and call.arguments.get("after") for call in turn.calls):
+            above |= _above(turn.cell, after())
+        turn.history = any(call.cell in above for call in turn.calls)
+        turn.model, turn.recorded = self._agent.transport.name, f"{datetime.now(UTC):%Y-%m-%d}"
+        if turn.model.startswith(("local//", "local/~", "local/.")):
+            turn.model = f"local/{turn.model.rpartition('/')[2]}"  # No path of this machine.
+        return turn
+
+
+def _above(cell_id: str, cells: Sequence[Cell]) -> set[str]:
+    ids = [cell.id for cell in cells]
+    return set(ids[: ids.index(cell_id)]) if cell_id in ids else set()
