@@ -7,6 +7,7 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 from support.kernels import Kernel, write_kernelspecs
 from support.lab import BROWSER_FLAGS, Lab, Server, chromium_path
+from support.projects import Project
 from support.provider import Provider
 
 from jupyter_pikuri.agent import calling
@@ -116,6 +117,11 @@ def kernel(shared_kernels, provider):
 @pytest.fixture(params=["ipykernel6", "ipykernel7"])
 def each_kernel(request, shared_kernels, provider):
     return shared_kernels(request.param)
+
+
+@pytest.fixture
+def project(tmp_path, environment, provider):
+    return Project(tmp_path, environment)
 
 
 @pytest.fixture(scope="session")

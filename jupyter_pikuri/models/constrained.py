@@ -12,6 +12,7 @@ _ANSWER_START = re.compile(r'\s*\{\s*"answer"\s*:\s*"')
 _WHOLE_CHARACTERS = re.compile(
     r'(?:[^"\\]|\\[^u]|\\u[dD][89abAB]\w\w\\u\w{4}|\\u(?![dD][89abAB])\w{4})*'
 )
+_FACTS = re.compile(r"<notebook>\n.*?\n</notebook>\n\n", re.S)
 _RULE = (
     'Reply with JSON: {"tool": NAME, "arguments": {...}} to use a tool, '
     'or {"answer": TEXT} once you know the answer. The tools:'
@@ -40,6 +41,10 @@ def grammar(request: Request) -> Json:
     return {"anyOf": choices, "$defs": definitions, "x-guidance": compact}
 
 
+def _facts_in(message: Message) -> re.Match[str] | None:
+    return _FACTS.match(message_text(message)) if message["role"] == "user" else None
+
+
 def as_plain_chat(request: Request) -> list[Message]:
     """The history with calls and results spelled as the text that the grammar produces."""
     functions = [tool["function"] for tool in request.tools]
@@ -48,7 +53,9 @@ def as_plain_chat(request: Request) -> list[Message]:
         for f in functions
     ]
     system = [m["content"] for m in request.messages if m["role"] == "system"]
-    chat = [{"role": "system", "content": "\n".join([*system, _RULE, *listing])}]
+    # A small model repeats whatever stands just before the question, so facts go further up.
+    facts = [found[0] for m in request.messages if (found := _facts_in(m))]
+    chat = [{"role": "system", "content": "\n".join([*system, *facts, _RULE, *listing])}]
 
     def say(role: str, text: str) -> None:
         if chat[-1]["role"] == role:
@@ -70,7 +77,8 @@ def as_plain_chat(request: Request) -> list[Message]:
             if "tool_calls" not in message:
                 say("assistant", json.dumps({"answer": message["content"]}, ensure_ascii=False))
         elif message["role"] != "system":
-            say("user", "Result: " * (message["role"] == "tool") + message_text(message))
+            text = message_text(message)[found.end() if (found := _facts_in(message)) else 0 :]
+            say("user", "Result: " * (message["role"] == "tool") + text)
     return chat
 
 

@@ -172,7 +172,7 @@ class _Walk:
         if id(function) not in self._functions:
             self._functions.add(id(function))
             source = inspect.getsource(function)
-            names = sorted(set(re.findall(r"\w+", source)) & _global_names(function.__code__))
+            names = sorted(set(re.findall(r"\w+", source)) & global_names(function.__code__))
             yield source
             for name in names:
                 yield from self._parts(self._namespace.get(name), may_name_a_file=True)
@@ -190,6 +190,6 @@ def _within_slow_limit(cells: int) -> None:
         raise _Undigestable
 
 
-def _global_names(code: types.CodeType) -> set[str]:
-    inner = (_global_names(c) for c in code.co_consts if isinstance(c, types.CodeType))
+def global_names(code: types.CodeType) -> set[str]:
+    inner = (global_names(c) for c in code.co_consts if isinstance(c, types.CodeType))
     return set(code.co_names).union(*inner)

@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ..agent.secrets import secret_in
+from ..agent.tool import Tool
 from ..notebook.variables import WORD, user_variables
-from .digests import PARTIAL, file_digest, value_digest
+from .digests import PARTIAL, file_digest, global_names, value_digest
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -89,6 +90,12 @@ class InputCollector:
         self._note(name if name.startswith(WORD_ONLY) else VARIABLE + name for name in names)
         self._note_files(code)
 
+    def note_function(self, function: object) -> None:
+        """Calling one of the user's functions may change the variables that it names."""
+        function = function.function if type(function) is Tool else function
+        if type(function) is types.FunctionType and function.__module__ == "__main__":
+            self._note(VARIABLE + name for name in sorted(global_names(function.__code__)))
+
     def _note(self, keys: Iterable[str]) -> None:
         for key in dict.fromkeys(keys):
             name = key.partition(" ")[2]
@@ -99,6 +106,8 @@ class InputCollector:
                 digest = current_digest(key, self._shell)
             if digest:
                 self.inputs[key] = digest
+                if key.startswith(VARIABLE):
+                    self.note_function(self._shell.user_ns.get(name))
 
     def _note_files(self, text: str) -> None:
         quoted = ("".join(groups) for groups in _QUOTED.findall(text))

@@ -53,6 +53,7 @@ class Recorder(Extension):
                 turn.replies[-1].steering.append(event.text)
             case events.ToolRequested():
                 self._proposal, self._started, self._amended = event.proposal, False, None
+                self._inputs.note_function(self._agent.parts.tools.get(event.name))
                 if event.name == "inspect":
                     self._inputs.note_code(str(event.arguments.get("name", "")))
             case events.ToolStarted():

@@ -23,7 +23,8 @@ from .outcomes import UsageError
 from .targets import Target
 
 _OURS = re.compile(
-    r"^(%(re|un)?load_ext jupyter_pikuri|%config Pikuri\b.*|from jupyter_pikuri import tool)[ \t]*$\n?",
+    r"^(%(re|un)?load_ext jupyter_pikuri|%config Pikuri\b.*"
+    r"|from jupyter_pikuri import tool)[ \t]*$\n?",
     re.M,
 )
 _TOOL = re.compile(r"^@tool(\(.*\))?[ \t]*\n", re.M)

@@ -40,9 +40,9 @@ def run(arguments: Namespace) -> int:
         with _signals() as signalled, _pool(arguments, len(jobs)) as pool:
             outcomes |= _run_all(jobs, pool, arguments, signalled)
     ordered = [outcomes[target.path] for target in targets]
-    progress.say(f"\n{progress.table(ordered)}")
     if not targets[0].out and any(outcome.usage.calls for outcome in ordered):
         progress.say("Nothing was written. To keep new turns, use -o or --in-place.")
+    progress.say(f"\n{progress.table(ordered)}")
     _write_reports(arguments, ordered)
     return overall_exit(ordered)
 
