@@ -28,6 +28,7 @@ bench: $(VENV)/.test
 	$(VENV)/bin/uv venv --quiet --allow-existing --python $(VENV) .venv-peers
 	$(VENV)/bin/uv pip install --quiet --compile-bytecode --python .venv-peers --reinstall-package jupyter_pikuri . --group peers
 	PYTHONPATH=tests .venv-peers/bin/python benchmarks/speed.py
+	PYTHONPATH=tests $(VENV)/bin/python benchmarks/replay.py
 
 $(VENV)/bin/uv:
 	$(PYTHON) -m venv $(VENV)

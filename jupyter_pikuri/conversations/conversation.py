@@ -11,6 +11,7 @@ from ..agent import events
 from ..agent.history import History, tagged
 from ..agent.model import Json, Message, Usage
 from ..agent.result import TurnResult
+from ..agent.text import one_line
 from ..notebook.context import Told
 from ..notebook.inline import InlineCell
 from .serial import event_from_json, event_to_json
@@ -117,6 +118,13 @@ class Conversation:
         if turn.number:
             with self.storing():
                 self.store.append(turn.number, [{"facts": facts}])
+
+    def set_outdated(self, turn: Turn, causes: list[str]) -> None:
+        """So that neither the sidebar nor the model takes an old answer for a current one."""
+        if (why := "; ".join(causes[:5])) != turn.facts.get("outdated", ""):
+            self.mark(turn, outdated=why)
+            if why:
+                self.tell(f"Your answer to {one_line(turn.prompt, 60)!r} is outdated: {why}.")
 
     def adopt(self, turn: Turn) -> None:
         """Add a turn that is already over, as a replayed one is."""

@@ -206,10 +206,16 @@ class TurnRun:
         if verdict.outdated and give_up:
             raise rerun.outdated_error(recorded, verdict)
         if result.status == "done":
-            rerun.replayed(recorded, verdict, self._view.afterwards)
             self._turn = known or turn
             if not known:
                 conversation.adopt(turn)
+            conversation.set_outdated(self._turn, verdict.outdated)
+
+            def announce(event: events.Event) -> None:
+                self._view.afterwards(event)
+                conversation.set_outdated(self._turn, verdict.outdated)
+
+            rerun.replayed(recorded, verdict, announce)
         if recorded.kept:
             conversation.inline_cells = []
         return result

@@ -21,6 +21,8 @@ def turn_html(turn: Turn) -> str:
     transcript.queued = [Note("unsent", text) for text in turn.facts.get("unsent", ())]
     if turn.result and turn.result.status in ("failed", "incomplete"):
         transcript.queued.append(Note("failure", turn.result.reason))
+    if why := turn.facts.get("outdated"):
+        transcript(events.Replayed("", "outdated", f"This answer is outdated: {why}."))
     if "undone" in turn.facts:
         transcript.queued.append(Note("notice", turn.facts["undone"]))
         transcript.footer.undoable_turn = None
@@ -37,7 +39,7 @@ class PastTurns:
             note = Note("notice", f"%agent history shows {count(hidden, 'earlier turn')}.")
             made["", hidden] = self._made.get(("", hidden)) or (note.id, block_html(note))
         for turn in turns[-SHOWN_TURNS:]:
-            key = (turn.id, len(turn.events) + len(turn.facts))
+            key = (turn.id, hash(repr((len(turn.events), turn.facts))))
             made[key] = self._made.get(key) or (Note("prompt", "").id, turn_html(turn))
         self._made = made
         return dict(made.values())

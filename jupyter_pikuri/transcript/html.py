@@ -92,10 +92,11 @@ def block_html(block: Block) -> str:
 def _banner(replayed: Replayed) -> str:
     outdated = replayed.state == "outdated"
     look = "background:rgba(245,124,0,0.18);padding:6px 10px" if outdated else _QUIET
+    text = re.sub("`([^`]+)`", r"<code>\1</code>", escape(replayed.text))
     again = _lab_button("Ask again", "again", replayed.cell_id)
     return (
         f'<div class="pk-replay pk-{replayed.state}" style="margin:4px 0;{look}">'
-        f"{escape(replayed.text)} {again}</div>"
+        f"{text} {again}</div>"
     )
 
 
