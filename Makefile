@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 INSTALL := $(VENV)/bin/uv pip install --quiet --compile-bytecode --python $(VENV)
-FRONTEND := $(wildcard labextension/s*/* jupyter_pikuri/*/*.css jupyter_pikuri/*/static/*)
+FRONTEND := $(wildcard labextension/s*/* jupyter_pikuri/transcript/*.css jupyter_pikuri/ipython/static/*)
 DEMO_MODEL := local/HuggingFaceTB/SmolLM2-135M-Instruct
 
 .PHONY: demo lab test lint bench

@@ -281,3 +281,57 @@ def test_a_renamed_or_copied_notebook_finds_its_record(totals, provider):
     totals.run("--replay", "live", name="copy.ipynb")
     assert "Of the copy" in json.dumps(totals.record("copy"))
     assert "About 14k" in totals.nbclient("renamed.ipynb", PIKURI_NOTEBOOK="renamed.ipynb")[2]
+
+
+def test_asking_again_replaces_the_turn_in_its_place_and_only_on_success(
+    project, provider, new_kernel
+):
+    project.write(LOAD, "%%agent\nFirst", "%%agent\nSecond")
+    kernel = new_kernel(PIKURI_REPLAY="live")
+    provider.will("A1", "A2", Fail(401), "B1")
+    for prompt in ("First", "Second"):
+        kernel.do(f"%%agent\n{prompt}")
+    kernel.run("%%agent\nFirst")
+    assert "A1" in kernel.do("%agent history").printed
+    kernel.do("%%agent\nFirst")
+    assert "Second" not in provider.requests[-1].text
+    assert re.findall("Agent: (.*)", kernel.do("%agent history").printed) == ["B1", "A2"]
+
+
+def test_a_recorded_fix_does_not_take_up_an_old_error(project, provider, new_kernel):
+    project.write(LOAD, "%agent fix")
+    kernel = new_kernel()
+    provider.will("Fixed", "Fixed too")
+    kernel.run("missing")
+    kernel.do("%agent fix")
+    kernel.run("1 / 0")
+    kernel.do("1 / 2")
+    assert "Replay" in kernel.do("%agent fix").text
+    kernel.run("[][0]")
+    assert "Fixed too" in kernel.do("%agent fix").text
+
+
+def test_a_shorter_loop_outdates_the_turn_after_it(project, provider):
+    loop = "for item in {!r}: get_ipython().run_cell_magic('agent', '', item)"
+    project.write(LOAD, loop.format("pq"), "%%agent\nSum up")
+    provider.will(*"123")
+    project.nbclient()
+    project.change(1, loop.format("p"))
+    with pytest.raises(CellExecutionError, match="the turn before it has changed"):
+        project.nbclient()
+
+
+def test_one_random_call_does_not_excuse_the_next(project, provider):
+    (project.folder / "n").write_text("1")
+    project.write(LOAD, "%%agent\nLook")
+    provider.will(
+        python("import random; r = random.random()"),
+        python("r"),
+        python("open(chr(110)).read()"),
+        "Seen",
+    )
+    project.nbclient()
+    assert "unverified" in project.nbclient()[1]
+    (project.folder / "n").write_text("2")
+    with pytest.raises(CellExecutionError, match="another result"):
+        project.nbclient()

@@ -45,9 +45,8 @@ def test_an_added_cell_that_gives_other_output_outdates_the_answer(project, prov
     (project.folder / "n").write_text("2")
     assert "now gives other output" in project.run(expect=3)
     assert "outdated" in texts(project.read())[1]
-    project.run("--replay", "refresh", expect=3)
     provider.will(call("run_cell", id=project.read().cells[2].id), "It is 2")
-    project.run("--replay", "refresh")
+    assert "Starting over" in project.run("--replay", "refresh")
     assert f"you wrote {project.read().cells[2].id}" in provider.requests[2].last
     assert "current" in project.run() and len(sources(project)) == 3
 
@@ -343,3 +342,84 @@ def test_export_needs_no_pikuri(project, provider):
     ]
     project.run("--kernel", "without-package", name="plain.ipynb")
     assert texts(project.read("plain.ipynb"))[-1] == repr((2, answer))
+
+
+def test_a_later_cell_that_the_agent_ran_out_of_turn_runs_again_in_its_own(project, provider):
+    project.write("rate = 1", "%%agent\nGo", "rate = 5", "rate * 10")
+    provider.will(edit("c3", "10", "100"), "Done")
+    project.run()
+    assert texts(project.read())[3] == "500"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "values = (DATA / 'n').read_text().split()",
+        "import json; json.loads((DATA / 'n').read_text())['time']",
+    ],
+)
+def test_data_that_an_added_cell_loads(source, project, provider):
+    (project.folder / "n").write_text('{"time": 1}')
+    project.write("import pathlib; DATA = pathlib.Path.cwd()", "%%agent\nLoad it", "%%agent\nAnd?")
+    provider.will(cell(source), "Loaded", "Nothing")
+    project.run()
+    assert project.run().count(", current.") == 2
+    (project.folder / "n").write_text('{"time": 2}')
+    assert "now gives" in project.run(expect=3)
+    assert "current" not in json.dumps(texts(project.read()))
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [cell("len(xs)"), cell("xs = xs[1:]"), cell("len(xs)")],
+        [
+            cell(
+                "from IPython.display import clear_output\nfor x in xs: clear_output(wait=True); print(x)"
+            )
+        ],
+        [cell("display(1, display_id=True).update(2)")],
+        [cell("_ = open('old.csv', 'w').write('same')")],
+        [python("print('to start with')")],
+    ],
+    ids=range(5),
+)
+def test_an_unchanged_notebook_is_current_in_a_clone_elsewhere(calls, project, provider):
+    set_up = (
+        "import pathlib, time\nxs = [1, 2]; start = time.time(); DATA = pathlib.Path.cwd().parent"
+    )
+    project.write(set_up, "%%agent\nWork in DATA", name="one/n/a.ipynb")
+    (project.folder / "one/n/old.csv").write_text("same")
+    provider.will(together(*calls), "To start with, it is done.")
+    project.run(name="one/n/a.ipynb")
+    (project.folder / "one/n/old.csv").unlink()
+    (project.folder / "one").rename(project.folder / "two")
+    said = project.run(name="two/n/a.ipynb")
+    assert ", current." in said and "unverified" not in said
+
+
+def test_a_record_that_changes_during_the_run_is_not_overwritten(project, provider):
+    change = "import os\nif os.path.exists('a.pikuri.json'): open('a.pikuri.json', 'a').write(' ')"
+    project.write(change, "%%agent\nGo")
+    provider.will("One", "Two")
+    project.run()
+    project.run()
+    assert "a.run1.ipynb" in project.run("--replay", "live")
+    assert (project.folder / "a.pikuri.json").read_text().endswith("\n  ")
+
+
+def test_a_new_notebook_does_not_replay_a_deleted_namesakes_record(project, provider):
+    path = project.write("%%agent\nExplain")
+    provider.will("The old one", "The new one")
+    project.run()
+    path.write_text(project.write("%%agent\nExplain").read_text().replace('"c0"', '"new"'))
+    assert "The new one" in project.run()
+
+
+def test_owned_cells_are_remembered_across_rewordings(project, provider):
+    project.write("%%agent\nFirst")
+    provider.will(cell("x = 1"), "Added", "Nothing to do", "Still nothing")
+    for prompt in ("First", "Second", "Third"):
+        project.change(0, f"%%agent\n{prompt}")
+        project.run()
+    assert f"you wrote {project.read().cells[1].id}" in provider.requests[-1].last

@@ -136,6 +136,28 @@ class Conversation:
                 turn.number = self.store.start_turn(self.address, turn.id)
                 self.store.append(turn.number, [*entries, {"facts": turn.facts}])
 
+    @contextmanager
+    def replacing(self, old: list[Turn], new: Turn) -> Iterator[None]:
+        """While `new` runs, the conversation is as it was before `old`. Only success replaces."""
+        if not old:
+            yield
+            return
+        everything, at = self.turns, self.turns.index(old[0])
+        self._set_turns(everything[:at])
+        try:
+            yield
+        finally:
+            if new.result and new.result.status == "done":
+                self.turns = [*everything[:at], new, *everything[at:]]
+                if new.number and old[0].number:
+                    with self.storing():
+                        self.store.take_place(new.number, old[0].number)
+                told, was_last = self.told, everything[at:] == old
+                self.remove(old)
+                self.told = told if was_last else self.told
+            else:
+                self._set_turns([*everything, new] if new.events else everything)
+
     def remove(self, turns: list[Turn]) -> None:
         if numbers := [turn.number for turn in turns if turn.number]:
             with self.storing():

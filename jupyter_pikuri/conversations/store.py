@@ -24,6 +24,7 @@ create table turns (
     notebook text not null,
     name text not null,
     started real not null,
+    position integer,
     retired integer not null default 0
 );
 create index turns_by_conversation on turns (notebook, name, retired);
@@ -111,7 +112,7 @@ class MessageStore:
     def fork(self, notebook: str, copy: str) -> None:
         with self._transaction() as db:
             query = "select number, id, name, started from turns where notebook = ? and not retired"
-            for number, *row in db.execute(f"{query} order by number", [notebook]).fetchall():
+            for number, *row in db.execute(f"{query} order by {_ORDER}", [notebook]).fetchall():
                 made = db.execute(_NEW_TURN, [row[0], copy, *row[1:]]).lastrowid
                 entries = "select ?, body from entries where turn = ? order by rowid"
                 db.execute(f"insert into entries {entries}", [made, number])
@@ -142,6 +143,11 @@ class MessageStore:
         with self._transaction() as db:
             db.executemany("insert into entries values (?, ?)", rows)
 
+    def take_place(self, turn: int, of: int) -> None:
+        with self._transaction() as db:
+            position = f"(select {_ORDER} from turns where number = ?)"
+            db.execute(f"update turns set position = {position} where number = ?", [of, turn])
+
     def retire(self, turns: Sequence[int]) -> None:
         """Take turns out of their conversation. They stay stored until it is deleted."""
         with self._transaction() as db:
@@ -155,4 +161,5 @@ class MessageStore:
 
 
 _NEW_TURN = "insert into turns (id, notebook, name, started) values (?, ?, ?, ?)"
-_CURRENT = "from turns where notebook = ? and name = ? and not retired order by number"
+_ORDER = "coalesce(position, number)"
+_CURRENT = f"from turns where notebook = ? and name = ? and not retired order by {_ORDER}"

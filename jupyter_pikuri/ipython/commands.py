@@ -25,8 +25,9 @@ from .failures import AgentError
 from .flags import FLAGS, Options
 from .frontends import Frontend
 from .kernel import current_request
+from .locating import Located
 from .remote import RemoteNotebook
-from .reruns import change_record
+from .reruns import change_record, load_record
 from .session import Session
 from .sidebar import Sidebar
 from .turns import NothingToDo, TurnRun
@@ -50,20 +51,39 @@ class Command:
         pump = self.session.channel.tap.pump
         return self.session.notebook(self.frontend, pump) if self.frontend else None
 
+    def locate(self) -> Located | None:
+        session, request = self.session, current_request(self.session.kernel)
+        if not session.kernel:
+            return None
+        if self.frontend and not request.cell_id:  # From the sidebar.
+            request = replace(request, cell_id="sidebar")
+        named = session.resolve(self.options).settings.notebook
+        return session.locator.locate(request, self.frontend, self.notebook(), named)
+
     def change_record(self, turn_id: str, **changes: object) -> str:
         """Gives a sentence on what went wrong, if anything did."""
-        session, request = self.session, current_request(self.session.kernel)
 
         def change() -> None:
-            named = session.resolve(self.options).settings.notebook
-            asking = (
-                replace(request, cell_id=request.cell_id or "sidebar") if self.frontend else request
-            )
-            if located := session.locator.locate(asking, self.frontend, self.notebook(), named):
+            if located := self.locate():
                 change_record(located, turn_id, **changes)
 
-        problem = session.kernel and session.quietly(change)
+        problem = self.session.quietly(change)
         return f" The record was not changed: {problem}" if problem else ""
+
+    def is_first_run(self) -> bool:
+        """Of the running cell, in this kernel or any that left a record."""
+        cell_id, spent = current_request(self.session.kernel).cell_id, self.session.spent_cells
+        if not (cell_id and self.frontend):
+            return True
+        first = cell_id not in spent
+        spent.add(cell_id)
+        if located := self.locate():
+            record = load_record(located)
+            if cell_id in record.spent_cells:
+                return False
+            record.spent_cells.append(cell_id)
+            self.session.quietly(lambda: located.place.save(record))
+        return first
 
 
 COMMANDS: dict[str, Callable[[Command], str]] = {}
@@ -158,12 +178,12 @@ def delete(c: Command) -> str:
 @_command
 def undo_(c: Command) -> str:
     """Take back the last turn's changes to cells. Variables are not rolled back."""
-    turn_id, cell_id = c.options.text, current_request(c.session.kernel).cell_id
+    if not c.is_first_run():
+        return "This cell has run before, so it undoes nothing. To undo a turn, use a new cell."
+    turn_id = c.options.text
     names = c.session.conversation_names(c.frontend) if turn_id else [c.options.name]
     conversations = [c.session.conversation(name, c.frontend) for name in names]
     turns = [(conversation, turn) for conversation in conversations for turn in conversation.turns]
-    if cell_id and any(turn.facts.get("undone_by") == cell_id for _, turn in turns):
-        return "This cell has undone its turn. To undo another, use a new cell."
     open_turns = [
         (conversation, turn)
         for conversation, turn in turns
@@ -181,7 +201,7 @@ def undo_(c: Command) -> str:
     if turn.facts.get("undo_lost"):
         report += " A change to a cell that holds a key was not stored, so it stays."
     report += c.change_record(turn.id)
-    conversation.mark(turn, undone=report, undone_by=cell_id)
+    conversation.mark(turn, undone=report)
     conversation.tell(f"The user undid your turn {one_line(turn.prompt, 60)!r}. {report}")
     return report
 

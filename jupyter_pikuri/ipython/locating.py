@@ -58,16 +58,16 @@ class Locator:
         if not self.run or self.run.source != request.code:  # This cell loaded the extension.
             self.note_start(request.code)
         if frontend and document and request.cell_id:
-            place: RecordPlace = RemoteRecord(document, frontend.path)
-            if frontend.remembers:
-                place = RecordFile(frontend.path, frontend.notebook, frontend.former_path)
-            on_this_machine = not frontend.remembers or frontend.path.parent.is_dir()
-            return (
-                Located(place, document.first_cells(), request.cell_id) if on_this_machine else None
-            )
+            cells = document.first_cells()
+            if not frontend.remembers:
+                return Located(RemoteRecord(document, frontend.path), cells, request.cell_id)
+            ids = [cell.id for cell in cells]
+            file = RecordFile(frontend.path, frontend.notebook, frontend.former_path, ids)
+            return Located(file, cells, request.cell_id) if frontend.path.parent.is_dir() else None
         if not (saved := self._find_saved(request, frontend, named)):
             return None
-        return Located(RecordFile(saved.path, saved.id), saved.cells, self._cell_in(saved, request))
+        file = RecordFile(saved.path, saved.id, cell_ids=[cell.id for cell in saved.cells])
+        return Located(file, saved.cells, self._cell_in(saved, request))
 
     def _find_saved(
         self, request: ExecuteRequest, frontend: Frontend | None, named: str | None

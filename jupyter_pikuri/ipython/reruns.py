@@ -14,7 +14,7 @@ from ..replay import signing
 from ..replay.digests import source_digest, text_digest
 from ..replay.inputs import Verdict, changed_since, check_inputs
 from ..replay.matching import find_turn, relink, turn_above
-from ..replay.record import Record, RecordedTurn, RecordError
+from ..replay.record import ASK_NEXT_TIME, Record, RecordedTurn, RecordError
 from ..replay.recorder import Recorder
 from ..replay.replayer import announcement, calls_to_run
 from ..settings import Settings
@@ -69,7 +69,11 @@ class Rerun:
         same_conversation = (
             t for t in self._earlier_here if t.flags.get("name") == asked.flags.get("name")
         )
-        self._previous = [turn_above(record, asked, located.cells), *same_conversation][-1]
+        above = turn_above(record, asked, located.cells)
+        if above and len([turn for turn in record.turns if turn.cell == above.cell]) > 1:
+            # Of a loop's recorded turns, its last run may have made only some.
+            above = session.last_turns.get((above.cell, asked.flags.get("name")), above)
+        self._previous = [above, *same_conversation][-1]
         self._is_whole_cell = bool(split_magic(session.locator.run.source.splitlines(True)))
         own = [turn for turn in record.turns if turn.cell == asked.cell and self._is_whole_cell]
         self._replaces = [*own, *filter(None, [self.recorded])]
@@ -91,8 +95,10 @@ class Rerun:
 
     def to_replay(self) -> RecordedTurn | None:
         recorded, asked, mode = self.recorded, self._asked, self._settings.replay
-        if recorded and asked.error and recorded.error != asked.error:
-            recorded = None  # `%agent fix` on another error is another question.
+        # `%agent fix` on another error is another question, but an older one may be long solved.
+        just_failed = asked.error and not self._session.errors.cells_since
+        if recorded and just_failed and recorded.error != asked.error:
+            recorded = None
         if mode == "replay" and not recorded:
             what = "has a record of another prompt" if self._replaces else "has no record"
             raise RecordMismatch(f"This cell {what}, and PIKURI_REPLAY is replay. {_HOW_TO_ASK}")
@@ -114,7 +120,9 @@ class Rerun:
         ran_here = session.end_states.get(turn.id)
         end_states = [] if ran_here is None else [turn.end_state, ran_here]
         verdict = check_inputs(turn.inputs, end_states, session.shell)
-        if turn.previous != (previous and previous.digest):
+        if turn.previous == ASK_NEXT_TIME:
+            verdict.outdated.append("a cell that it added gave another result")
+        elif turn.previous != (previous and previous.digest):
             verdict.outdated.append("the turn before it has changed")
         elif previous and previous.id in session.outdated_turns:
             verdict.outdated.append("the turn before it is outdated")
@@ -133,16 +141,20 @@ class Rerun:
             signing.approve(turn)
         return allowed
 
-    def outdated_error(self, turn: RecordedTurn, verdict: Verdict) -> RecordMismatch:
+    def outdated_error(
+        self, turn: RecordedTurn, verdict: Verdict, remedy: str = ""
+    ) -> RecordMismatch:
         causes = "; ".join(verdict.outdated[:5])
-        remedy = _HOW_TO_ASK if self._headless else "Add --fresh to ask the model again."
+        remedy = remedy or (
+            _HOW_TO_ASK if self._headless else "Add --fresh to ask the model again."
+        )
         return RecordMismatch(f"The answer of {turn.recorded} is outdated: {causes}. {remedy}")
 
     def replayed(
         self, turn: RecordedTurn, verdict: Verdict, announce: Callable[[events.Event], None]
     ) -> None:
         session = self._session
-        self._earlier_here.append(turn)
+        self._note_made(turn)
         session.outdated_turns.discard(turn.id)
         if verdict.outdated:
             session.outdated_turns.add(turn.id)
@@ -152,53 +164,51 @@ class Rerun:
             session.end_states[turn.id] = changed
 
         def on_difference(found: Verdict) -> RecordMismatch | None:
-            verdict.outdated += found.outdated
-            verdict.unverified += found.unverified
+            verdict.add(found)
             announce(announcement(turn, verdict, self._asked.cell))
             if not found.outdated:
                 return None
             session.outdated_turns.add(turn.id)
             refresh = self._settings.replay == "refresh"
             if refresh:  # It is too late to ask in this run, so the next one will.
-                session.quietly(lambda: change_record(self._located, turn.id, previous="outdated"))
-            return self.outdated_error(turn, verdict) if refresh or self.fails_if_outdated else None
+                session.quietly(
+                    lambda: change_record(self._located, turn.id, previous=ASK_NEXT_TIME)
+                )
+                return self.outdated_error(turn, verdict, "The next run will ask the model again.")
+            return self.outdated_error(turn, verdict) if self.fails_if_outdated else None
 
         comparable = not (verdict.outdated or verdict.at_end_state or turn.history)
         session.later_cells.expect(turn, on_difference if comparable else None)
 
-    def make_room(self, conversation: Conversation, keep: str | None = None) -> Turn | None:
-        """Take this cell's earlier turn out of the conversation, unless its id is `keep`."""
+    def _note_made(self, turn: RecordedTurn) -> None:
+        self._earlier_here.append(turn)
+        self._session.last_turns[turn.cell, turn.flags.get("name")] = turn
+
+    def earlier_turns(self, conversation: Conversation) -> list[Turn]:
+        """This cell's turns in the conversation, which a new one replaces."""
         ids = {turn.id for turn in self._replaces}
-        earlier = [t for t in conversation.turns if t.facts.get("key") == self.key or t.id in ids]
-        if stale := [turn for turn in earlier if turn.id != keep]:
-            conversation.remove(stale)
-        return next((turn for turn in earlier if turn.id == keep), None)
+        return [t for t in conversation.turns if t.facts.get("key") == self.key or t.id in ids]
+
+    def _owned_cells(self) -> list[str]:
+        owned = {cell_id for turn in self._replaces for cell_id in turn.owns}
+        return [cell.id for cell in self._located.cells if cell.id in owned]
 
     def cells_written_before(self) -> str:
-        present = {cell.id for cell in self._located.cells}
-        calls = (call for turn in self._replaces for call in turn.calls)
-        ids = dict.fromkeys(
-            shown_id(c.cell) for c in calls if c.source and c.cell and c.cell in present
-        )
+        ids = ", ".join(map(shown_id, self._owned_cells()))
         advice = "Edit or rerun them as needed, rather than adding their twins."
-        return (
-            f"This prompt's cell ran before, and you wrote {', '.join(ids)}. {advice}"
-            if ids
-            else ""
-        )
+        return f"This prompt's cell ran before, and you wrote {ids}. {advice}" if ids else ""
 
     def recorder(self, turn_id: str) -> Recorder:
         previous = self._previous.digest if self._previous else None
-        turn = replace(self._asked, id=turn_id, previous=previous)
+        turn = replace(self._asked, id=turn_id, previous=previous, owns=self._owned_cells())
         for old in self._replaces:
             self._session.later_cells.expect(old, None)
-        ours = {call.cell for old in self._replaces for call in old.calls if call.source}
-        return Recorder(turn, self._session.shell, self._options.out, ours)
+        return Recorder(turn, self._session.shell, self._options.out)
 
     def save(self, recorder: Recorder, cells_now: Callable[[], list[Cell]]) -> None:
         turn = recorder.finish(self._located.cells, cells_now)
         turn.signature = signing.signature(turn)
-        self._earlier_here.append(turn)
+        self._note_made(turn)
         self._session.end_states[turn.id] = {}
         record = load_record(self._located)  # Again: a turn is long, and Git may have been at it.
         record.put(turn, self._replaces, [cell.id for cell in self._located.cells])

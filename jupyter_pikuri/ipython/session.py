@@ -18,6 +18,7 @@ from ..conversations.conversation import Conversation
 from ..conversations.store import Address, MessageStore
 from ..notebook.tracebacks import LatestError
 from ..notebook.variables import secret_values
+from ..replay.record import RecordedTurn
 from ..settings import DECLARED, Resolved, resolve
 from .channel import Channel
 from .failures import AgentCancelled, AgentError
@@ -55,6 +56,9 @@ class Session:
         self.end_states: dict[str, dict[str, str]] = {}
         """For each recorded turn that ran here, the inputs that it changed."""
         self.outdated_turns: set[str] = set()
+        self.spent_cells: set[str] = set()
+        self.last_turns: dict[tuple[str, str | None], RecordedTurn] = {}
+        """For a cell and a conversation, the last turn that it made or replayed here."""
         self.ask_again: set[str] = set()
         self.grants: set[str] = set()
         self.spending: list[tuple[str, TurnResult]] = []
@@ -84,7 +88,7 @@ class Session:
     def note_start(self, info: ExecutionInfo) -> None:
         if not self.busy:
             self.locator.note_start(info.raw_cell or "")
-            self.later_cells.note_start(info.raw_cell or "")
+            self.later_cells.note_start(info.raw_cell or "", info.cell_id)
 
     def mask(self, text: str) -> str:
         self._secrets.refresh()

@@ -12,7 +12,7 @@ from ..agent.approval import Answer, Approvals, Question
 from ..agent.configurator import Configurator
 from ..agent.controls import Interloper
 from ..agent.core import Agent
-from ..agent.model import ModelError
+from ..agent.model import Model, ModelError
 from ..agent.result import TurnEnded, TurnResult
 from ..agent.tool import ToolError
 from ..conversations.conversation import Conversation, Turn
@@ -21,6 +21,7 @@ from ..factory import NotebookParts, build_agent, build_replay
 from ..notebook.inline import InlineCell
 from ..notebook.protocol import NoAnswer, Place
 from ..replay.record import RecordedTurn
+from ..replay.recorder import Recorder
 from ..settings import FILE_NAME, Settings
 from .failures import AgentCancelled, AgentError, RecordMismatch
 from .flags import Options
@@ -178,7 +179,8 @@ class TurnRun:
         with self._control.interruptible():
             verdict, give_up = rerun.check(recorded), refresh or rerun.fails_if_outdated
             may_run = not (verdict.outdated and give_up) and rerun.may_run(recorded, self._ask)
-        known = rerun.make_room(conversation, keep=recorded.id)
+        earlier = rerun.earlier_turns(conversation)
+        known = next((turn for turn in earlier if turn.id == recorded.id), None)
         stored = [e for e in known.events if isinstance(e, events.ToolFinished)] if known else []
         # On the side, so that a replay which comes to nothing leaves the conversation as it is.
         aside, turn = Conversation(conversation.store), Turn(recorded.id, facts={"key": rerun.key})
@@ -207,6 +209,8 @@ class TurnRun:
             raise rerun.outdated_error(recorded, verdict)
         if result.status == "done":
             self._turn = known or turn
+            if stale := [each for each in earlier if each is not known]:
+                conversation.remove(stale)
             if not known:
                 conversation.adopt(turn)
             conversation.set_outdated(self._turn, verdict.outdated)
@@ -231,10 +235,21 @@ class TurnRun:
                 model = transport_for(settings)
                 self._view.notice(notice)
         recorder = rerun and rerun.recorder(self._turn.id)
-        if rerun:
-            rerun.make_room(conversation)
-            if written := rerun.cells_written_before():
+        with conversation.replacing(rerun.earlier_turns(conversation) if rerun else [], self._turn):
+            if written := rerun and rerun.cells_written_before():
                 conversation.tell(written)
+            result = self._run_live(settings, model, rerun, recorder)
+        if rerun and recorder and result.status == "done":
+            self._agent = None  # Saving asks the frontend, whatever the turn's time limit says.
+            cells_now = self._document.cells if self._document else list
+            if problem := session.quietly(lambda: rerun.save(recorder, cells_now)):
+                self._view.notice(f"This turn is not recorded: {problem}")
+        return result
+
+    def _run_live(
+        self, settings: Settings, model: Model, rerun: Rerun | None, recorder: Recorder | None
+    ) -> TurnResult:
+        session, conversation = self._session, self._conversation
 
         def configure(c: Configurator) -> None:
             c.add_listener(self._view)
@@ -254,19 +269,12 @@ class TurnRun:
         )
         try:
             with self._agent, self._control.interruptible(settings.timeout):
-                result = self._agent.run_loop(self._prompt)
+                return self._agent.run_loop(self._prompt)
         finally:
             if self._agent.last_result:
                 session.spending.append((model.name, self._agent.last_result))
             if rerun and self.began:
                 conversation.mark(self._turn, key=rerun.key)
-        if rerun and recorder and result.status == "done":
-            self._agent.budget.timeout = None
-            self._agent.budget.start()  # Saving asks the frontend, and must not be out of time.
-            cells_now = self._document.cells if self._document else list
-            if problem := session.quietly(lambda: rerun.save(recorder, cells_now)):
-                self._view.notice(f"This turn is not recorded: {problem}")
-        return result
 
     def _within_budget(self, settings: Settings) -> Settings:
         """`pikuri run --max-cost` caps all its turns together."""

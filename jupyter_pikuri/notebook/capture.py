@@ -43,8 +43,9 @@ def display_output(data: Json, metadata: Json | None = None, kind: str = "displa
     return {"output_type": kind, "data": encoded, "metadata": metadata or {}}
 
 
-@contextmanager
-def captured(shell: InteractiveShell, show: Show) -> Iterator[None]:
+def display_methods(show: Show) -> dict[str, Callable[..., None]]:
+    """A display publisher's methods, leading to `show`."""
+
     def publish(data: Json, metadata: Json | None = None, *_: object, **options: Any) -> None:
         kind = "update_display_data" if options.get("update") else "display_data"
         transient = options.get("transient")
@@ -53,8 +54,13 @@ def captured(shell: InteractiveShell, show: Show) -> Iterator[None]:
     def clear_output(wait: bool = False) -> None:
         show({"output_type": "clear_output", "wait": wait})
 
+    return {"publish": publish, "clear_output": clear_output}
+
+
+@contextmanager
+def captured(shell: InteractiveShell, show: Show) -> Iterator[None]:
     with ExitStack() as stack:
-        stack.enter_context(replaced(shell.display_pub, publish=publish, clear_output=clear_output))
+        stack.enter_context(replaced(shell.display_pub, **display_methods(show)))
         for descriptor, name in ((1, "stdout"), (2, "stderr")):
             stack.enter_context(_descriptor_captured(descriptor, name, show))
             # On the stream object itself, which logging handlers and progress bars hold on to.

@@ -37,6 +37,7 @@ class CellTools(Extension):
         self._notebook, self._place = notebook, place
         self._context, self._kernel = context, kernel
         self._anchors = [place.cell_id] if place.cell_id else []
+        self._ran: set[str] = set()
         self._writer: CellWriter | None = None
         # What the user was shown to approve: the call acts on this, or not at all.
         self._target = Cell("", "", "")
@@ -217,15 +218,23 @@ class CellTools(Extension):
         transform = self._kernel.shell.input_transformer_manager.transform_cell
         return later_users([self._target.source, *sources], cells, at, transform)
 
+    def _is_next(self, cell_id: str) -> bool:
+        """Whether every code cell between the prompt and this one has run in this turn."""
+        cells = self._notebook.cells() if self._place.is_prompt else []
+        ids = [cell.id for cell in cells if cell.type == "code" and cell.source.strip()]
+        below = ids[ids.index(self._place.cell_id) + 1 :] if self._place.cell_id in ids else []
+        if is_next := cell_id in below and self._ran.issuperset(below[: below.index(cell_id)]):
+            self._ran.add(cell_id)
+        return is_next
+
     def _then_run(
         self, source: str, run: bool, context: ToolContext, done: str, users: str = ""
     ) -> ToolResult:
         cell = self._target
         if not run or cell.type != "code" or not source.strip():
             return _noted(f"{done}, without running it.", users)
-        writer = self._writer = CellWriter(
-            self._notebook, cell.id, self._kernel.shell.execution_count
-        )
+        in_turn, count = self._is_next(cell.id), self._kernel.shell.execution_count
+        writer = self._writer = CellWriter(self._notebook, cell.id, count, in_turn)
         try:
             result = self._kernel.run_as_cell(source, context, [done, users], cell.id)
         except BaseException:
@@ -234,7 +243,7 @@ class CellTools(Extension):
             raise
         finally:
             self._writer = None
-        if not any(output["output_type"] == "error" for output in result.outputs or ()):
+        if in_turn and not any(output["output_type"] == "error" for output in result.outputs or ()):
             self._notebook.settle(cell.id)
         try:
             writer.finish(wait=True)

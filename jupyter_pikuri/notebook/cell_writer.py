@@ -25,7 +25,7 @@ def _added(before: list[Output], now: list[Output]) -> list[Output] | None:
 
 
 class CellWriter:
-    def __init__(self, notebook: Notebook, cell_id: str, count: int) -> None:
+    def __init__(self, notebook: Notebook, cell_id: str, count: int, in_turn: bool) -> None:
         self._notebook, self._cell_id, self._count = notebook, cell_id, count
         self._log = OutputLog(kept_characters=500_000, kept_outputs=500)
         self._sent: list[Output] = []
@@ -34,7 +34,7 @@ class CellWriter:
         self._timer: threading.Timer | None = None
         self._due = 0.0
         self._finished = False
-        notebook.show(cell_id, OutputUpdate(0, [], None, running=True), wait=False)
+        notebook.show(cell_id, OutputUpdate(0, [], None, running=True, in_turn=in_turn), wait=False)
 
     def add(self, output: Output) -> None:
         self._log.add(output)

@@ -43,12 +43,16 @@ def _used(tree: ast.AST) -> Iterator[str]:
             yield node.target.id
 
 
+def defined_names(source: str, transform: Callable[[str], str]) -> set[str]:
+    tree = _parse(source, transform)
+    return set(_defined(tree)) if tree else set()
+
+
 def later_users(
     sources: list[str], cells: list[Cell], position: int, transform: Callable[[str], str]
 ) -> str:
     """A sentence on the cells below `position` that use names which any of `sources` defines."""
-    trees = filter(None, (_parse(source, transform) for source in sources))
-    defined = {name for tree in trees for name in _defined(tree)}
+    defined = {name for source in sources for name in defined_names(source, transform)}
     found: list[str] = []
     for at, cell in enumerate(cells[position + 1 :], position + 2):
         if cell.type != "code" or defined.isdisjoint(WORD.findall(cell.source)):

@@ -78,6 +78,8 @@ class OutputUpdate:
     count: int | None
     running: bool = False
     trusted: bool = True
+    in_turn: bool = False
+    """It is the next cell that a run from the top would reach."""
 
 
 def shown_id(cell_id: str) -> str:

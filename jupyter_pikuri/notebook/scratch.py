@@ -80,7 +80,7 @@ class Scratch:
         self.own: Json = {}
         self._shadowed: Json = {}
         self._copied: set[str] = set()
-        self.ever_drew_random_numbers = False
+        self.drew_random_numbers = False
 
     def clear(self) -> None:
         for names in (self.own, self._shadowed, self._copied, vars(self._module)):
@@ -148,7 +148,7 @@ class Scratch:
             with _process_state_kept(code):
                 state = random_state()
                 yield bound
-                self.ever_drew_random_numbers |= drew_since(state)
+                self.drew_random_numbers = drew_since(state)
         finally:
             shell.user_module, shell.user_ns = module, user
             for name in self.own.keys() - namespace.keys():

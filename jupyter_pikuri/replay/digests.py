@@ -10,6 +10,7 @@ import re
 import sys
 import types
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 
@@ -25,6 +26,7 @@ PARTIAL = "~"
 MAX_BYTES = 256 * 2**20
 MAX_SLOW_CELLS = 2_000_000
 """Of strings, and of formats that must be written out to be digested."""
+_NEARBY = 3
 _MAX_OBJECTS = 300_000
 _VOLATILE = re.compile(
     r"\b0x[0-9a-fA-F]{6,}\b|^(CPU times|Wall time):.*|^.* per loop \(mean .*"
@@ -110,7 +112,7 @@ class _Walk:
         if self._objects > _MAX_OBJECTS:
             raise _Undigestable
         if issubclass(kind, PurePath) or (kind is str and may_name_a_file):
-            yield str(value).replace(os.getcwd(), ".")  # A clone is in another folder.
+            yield _portable(str(value))
             if (content := file_digest(str(value))) and content.startswith(PARTIAL):
                 raise _Undigestable
             yield content or ""
@@ -183,6 +185,16 @@ class _Walk:
         self._spend(8 * frame.size)
         yield from self._parts([list(frame.columns), list(frame.index.names)])
         yield sys.modules["pandas"].util.hash_pandas_object(frame).to_numpy().tobytes()
+
+
+def _portable(path: str) -> str:
+    """A clone is in another folder, but keeps its parts at the same distance."""
+    if len(path) < 4096 and os.path.isabs(path):
+        with suppress(ValueError):
+            relative = os.path.relpath(path)
+            if relative.count("..") <= _NEARBY and len(os.path.commonpath([path, os.getcwd()])) > 1:
+                return PurePath(relative).as_posix()
+    return path
 
 
 def _within_slow_limit(cells: int) -> None:

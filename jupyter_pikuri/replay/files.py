@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -28,11 +28,12 @@ class RecordFile:
     notebook_id: str | None = None
     former: Path | None = None
     """The notebook that this one was renamed or copied from."""
+    cell_ids: Collection[str] = ()
 
     def load(self) -> Record:
         own = record_path(self.notebook)
-        if own.exists():
-            return _read(own)
+        if own.exists() and not self._is_foreign(record := _read(own)):
+            return record
         if self.former and record_path(self.former).exists():
             return _read(record_path(self.former))
         for sibling in sorted(own.parent.glob("*.pikuri.json")) if self.notebook_id else ():
@@ -40,6 +41,12 @@ class RecordFile:
                 if (record := _read(sibling)).notebook == self.notebook_id:
                     return record
         return Record()
+
+    def _is_foreign(self, record: Record) -> bool:
+        """Left behind by a deleted notebook of the same name."""
+        if record.notebook in (None, self.notebook_id) or not self.cell_ids:
+            return False
+        return {*record.spent_cells, *(t.cell for t in record.turns)}.isdisjoint(self.cell_ids)
 
     def save(self, record: Record) -> None:
         record.notebook = self.notebook_id or record.notebook

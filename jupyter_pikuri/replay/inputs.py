@@ -7,11 +7,14 @@ import os
 import re
 import types
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ..agent.secrets import secret_in
 from ..agent.tool import Tool
+from ..notebook.dependents import defined_names
+from ..notebook.summaries import describer
 from ..notebook.variables import WORD, user_variables
 from .digests import PARTIAL, file_digest, global_names, value_digest
 
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
 VARIABLE, WORD_ONLY, FILE = "variable ", "word ", "file "
 _QUOTED = re.compile(r""""([^"\n]{1,250})"|'([^'\n]{1,250})'|`([^`\n]{1,250})`""")
 _FILE_LIKE = re.compile(r"[\w~./\\-]{1,250}\.\w{1,10}")
+_MARKED = re.compile(r"[`@](\w+)")
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
@@ -63,6 +67,29 @@ def current_digest(key: str, shell: InteractiveShell) -> str | None:
     return value_digest(shell.user_ns[name], shell.user_ns) if name in shell.user_ns else None
 
 
+def _is_data(value: object) -> bool:
+    return issubclass(type(value), list | dict | tuple | set) or bool(describer(type(value)))
+
+
+def _modified(name: str) -> int | None:
+    with suppress(OSError):
+        return os.stat(os.path.expanduser(name)).st_mtime_ns
+    return None
+
+
+def bound_digests(source: str, shell: InteractiveShell) -> dict[str, str]:
+    """The data that a cell has just set. It may have come from anywhere, and shown nothing."""
+    names = defined_names(source, shell.input_transformer_manager.transform_cell)
+    values = {name: shell.user_ns[name] for name in sorted(names & shell.user_ns.keys())}
+    digests = {
+        name: value_digest(value, shell.user_ns)
+        for name, value in values.items()
+        if not (callable(value) or type(value) is types.ModuleType)
+        and not (type(value) is str and secret_in(name, value))
+    }
+    return {name: digest for name, digest in digests.items() if not digest.startswith(PARTIAL)}
+
+
 class InputCollector:
     """Digests each input when it is first named, which is before the turn can have changed it."""
 
@@ -76,19 +103,35 @@ class InputCollector:
             and not (type(value) is str and secret_in(name, value))
         }
         self._absent_files: set[str] = set()
+        self._modified: dict[str, int | None] = {}
         self.inputs: dict[str, str] = {}
 
-    def note_prose(self, text: str) -> None:
-        self._note(WORD_ONLY + word for word in WORD.findall(text))
+    def note_prose(self, text: str, loosely: bool = False) -> None:
+        self._note_words(WORD.findall(text), text, loosely)
         self._note_files(text)
 
     def note_code(self, code: str) -> None:
         try:
-            names = list(_reads(ast.parse(self._shell.transform_cell(code)), set()))
+            python = self._shell.transform_cell(code)
+            names = list(_reads(ast.parse(python), set()))
         except (SyntaxError, ValueError, RecursionError):
             return
-        self._note(name if name.startswith(WORD_ONLY) else VARIABLE + name for name in names)
+        self._note(VARIABLE + name for name in names if not name.startswith(WORD_ONLY))
+        quoted = [name.removeprefix(WORD_ONLY) for name in names if name.startswith(WORD_ONLY)]
+        self._note_words(quoted, code, loosely="get_ipython()" not in python)
         self._note_files(code)
+
+    def _note_words(self, words: list[str], text: str, loosely: bool) -> None:
+        """Loosely, "to start with" does not name the number `start`, unless it is marked as code."""
+        marked, namespace = set(_MARKED.findall(text)), self._shell.user_ns
+        self._note(
+            WORD_ONLY + word
+            for word in words
+            if not loosely or word in marked or _is_data(namespace.get(word))
+        )
+
+    def written_files(self) -> set[str]:
+        return {FILE + name for name, then in self._modified.items() if _modified(name) != then}
 
     def note_function(self, function: object) -> None:
         """Calling one of the user's functions may change the variables that it names."""
@@ -115,7 +158,7 @@ class InputCollector:
             if FILE + name in self.inputs or name.endswith((".ipynb", ".pikuri.json")):
                 continue
             if digest := current_digest(FILE + name, self._shell):
-                self.inputs[FILE + name] = digest
+                self.inputs[FILE + name], self._modified[name] = digest, _modified(name)
             else:
                 self._absent_files.add(name)  # If it is there later, the turn wrote it.
 
@@ -130,6 +173,10 @@ class Verdict:
     outdated: list[str] = field(default_factory=list)
     unverified: list[str] = field(default_factory=list)
     at_end_state: bool = False
+
+    def add(self, other: Verdict) -> None:
+        self.outdated += other.outdated
+        self.unverified += other.unverified
 
 
 def check_inputs(

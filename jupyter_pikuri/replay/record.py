@@ -16,6 +16,8 @@ from .digests import text_digest
 FORMAT = 1
 MAX_BYTES = 64 * 2**20
 CONFLICT_MARKER = re.compile(rb"^(<{7} |>{7} )", re.M)
+ASK_NEXT_TIME = "outdated"
+"""In place of `previous`: the turn was found to be outdated after it had been replayed."""
 _LINES = "$lines"
 
 
@@ -38,6 +40,8 @@ class RecordedCall:
     """A digest of that cell's source, if the turn added it."""
     output: str | None = None
     """A digest of its outputs, if it ran code."""
+    binds: dict[str, str] = field(default_factory=dict)
+    """For a cell, digests of the variables that it set."""
 
     @property
     def code(self) -> str:
@@ -73,6 +77,8 @@ class RecordedTurn:
     end_state: dict[str, str] = field(default_factory=dict)
     """The inputs that the turn itself changed, as it left them."""
     previous: str | None = None
+    owns: list[str] = field(default_factory=list)
+    """The cells that this prompt has added, in this turn or one that it replaced."""
     error: str | None = None
     """For `%agent fix`, a digest of the error."""
     history: bool = False
@@ -95,6 +101,8 @@ class Record:
     turns: list[RecordedTurn] = field(default_factory=list)
     notebook: str | None = None
     """The id in its notebook's metadata, by which a copied or renamed notebook finds it."""
+    spent_cells: list[str] = field(default_factory=list)
+    """The `%agent undo` cells that have run, and must do nothing when they are rerun."""
 
     def put(
         self, turn: RecordedTurn, replaces: Sequence[RecordedTurn], order: Sequence[str]
@@ -108,6 +116,7 @@ class Record:
     def dumps(self) -> str:
         turns = [_without_defaults(asdict(turn)) for turn in self.turns]
         document = {"format": FORMAT, "notebook": self.notebook, "turns": _split_lines(turns)}
+        document |= {"spent_cells": self.spent_cells} if self.spent_cells else {}
         return encodable(json.dumps(document, indent=1, ensure_ascii=False)) + "\n"
 
     @classmethod
@@ -121,7 +130,8 @@ class Record:
             document = json.loads(data, object_hook=_join_lines)
             if document["format"] > FORMAT:
                 raise RecordError(f"{name} is from a newer version. Upgrade jupyter_pikuri.")
-            return cls(list(map(_turn, document["turns"])), document.get("notebook"))
+            turns, spent = map(_turn, document["turns"]), document.get("spent_cells", ())
+            return cls(list(turns), document.get("notebook"), list(spent))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise RecordError(f"{name} is not a valid record ({error!r}). {remedy}") from None
 
@@ -133,7 +143,7 @@ def _turn(data: Json) -> RecordedTurn:
     ]
     turn = RecordedTurn(**{**data, "replies": replies})
     texts = (turn.id, turn.cell, turn.prompt, *turn.inputs.values(), *(r.text for r in replies))
-    tables = (turn.flags, turn.end_state, *(call.arguments for call in turn.calls))
+    tables = (turn.flags, turn.end_state, *(t for c in turn.calls for t in (c.arguments, c.binds)))
     if not all(type(text) is str for text in texts) or not all(type(t) is dict for t in tables):
         raise TypeError("a field has the wrong type")
     if replies[-1].calls:

@@ -12,7 +12,7 @@ from ..agent.model import Json
 from ..agent.tool import Proposal
 from ..notebook.protocol import Cell
 from .digests import outputs_digest, source_digest
-from .inputs import FILE, InputCollector, changed_since
+from .inputs import InputCollector, bound_digests, changed_since
 from .record import RecordedCall, RecordedReply, RecordedTurn
 
 if TYPE_CHECKING:
@@ -24,11 +24,7 @@ _RUN_CODE = ("run_python", "insert_cell", "edit_cell", "run_cell")
 
 
 class Recorder(Extension):
-    def __init__(
-        self, turn: RecordedTurn, shell: InteractiveShell, out: str | None, ours: set[str | None]
-    ) -> None:
-        """`ours` are the cells that an earlier turn of this prompt added."""
-        self._ours = ours
+    def __init__(self, turn: RecordedTurn, shell: InteractiveShell, out: str | None) -> None:
         self._turn, self._shell = turn, shell
         self._inputs = InputCollector(shell, ignored=out)
         self._proposal = Proposal()
@@ -71,12 +67,16 @@ class Recorder(Extension):
             return call
         call.cell = proposal.cell_id
         runs = step.arguments.get("run", True) and proposal.language == "python"
+        code = self._amended or proposal.code or ""
+        if step.name == "insert_cell" and call.cell:
+            self._turn.owns.append(call.cell)
+        # Further down the notebook, a cell will run after others that have not run yet.
+        if call.cell in self._turn.owns and not step.arguments.get("after"):
+            call.source = source_digest(code)
         if step.name in _RUN_CODE and runs:
             call.output = outputs_digest(event.outputs)
-        if step.name == "insert_cell":
-            self._ours.add(call.cell)
-        if call.cell and call.cell in self._ours:
-            call.source = source_digest(self._amended or proposal.code or "")
+            if (call.source or call.is_inline_cell) and step.status == "ok":
+                call.binds = bound_digests(code, self._shell)
         return call
 
     def _as_it_ran(self, arguments: Json) -> Json:
@@ -89,10 +89,10 @@ class Recorder(Extension):
     def finish(self, before: Sequence[Cell], after: Callable[[], Sequence[Cell]]) -> RecordedTurn:
         """Takes the notebook's cells as they were before the turn, and as they are."""
         turn = self._turn
-        self._inputs.note_prose(turn.replies[-1].text)
+        self._inputs.note_prose(turn.replies[-1].text, loosely=True)
         inputs = self._inputs.inputs
         changed = changed_since(inputs, self._shell) if any(c.output for c in turn.calls) else {}
-        written = {key for key in changed if key.startswith(FILE)}
+        written = self._inputs.written_files()
         turn.inputs = {key: inputs[key] for key in sorted(inputs.keys() - written)}
         turn.end_state = {key: changed[key] for key in sorted(changed.keys() - written)}
         above = _above(turn.cell, before)

@@ -11,22 +11,27 @@ from ..agent import events
 from ..agent.configurator import Configurator, Extension
 from ..agent.history import Call, new_call_id
 from ..agent.model import Check, Delta, ModelInfo, Reply, Request, Usage
-from ..agent.outputs import OutputLog
+from ..agent.outputs import Output, OutputLog
 from ..agent.result import TurnEnded
 from ..agent.text import one_line
 from ..agent.tool import Denied, Prepared, Proposal, ToolContext, ToolError, ToolResult
+from ..notebook.dependents import defined_names
 from ..notebook.scratch import drew_since, random_state
 from ..notebook.tools import KernelTools
+from ..notebook.variables import WORD
 from .digests import outputs_digest, same_words
-from .inputs import Verdict
+from .inputs import VARIABLE, Verdict, changed_since
 from .record import RecordedCall, RecordedTurn
 
 if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
     from ..agent.core import Agent
 
 _SECOND_OPINIONS = 3
 _UNSTEADY = re.compile(
-    r"\b(random|rng|default_rng|sample|shuffle|now|today|time|timeit|perf_counter|uuid\d?)\b"
+    r"\b(rand\w*|default_rng|sample|shuffle|choice|now|today|time|perf_counter|uuid\d)\("
+    r"|\b(rng|random)\.\w|%time"
 )
 _NOT_KEPT = "This call comes from a record, which does not hold its result."
 
@@ -42,20 +47,32 @@ def calls_to_run(turn: RecordedTurn) -> list[RecordedCall]:
     return chosen
 
 
-def judge_cell(recorded: str, now: str, source: str, drew: bool, verdict: Verdict) -> None:
-    """A cell cannot be run twice to see whether its output varies, so its source must tell."""
-    if now != recorded:
-        label = f"the cell `{one_line(source, 50)}`"
-        if drew or same_words(now, recorded) or _UNSTEADY.search(source):
-            verdict.unverified.append(f"the output of {label} varies from run to run")
-        else:
-            verdict.outdated.append(f"{label} now gives other output")
+def judge_cell(
+    call: RecordedCall,
+    outputs: Sequence[Output],
+    source: str,
+    shell: InteractiveShell,
+    varies: bool,
+) -> Verdict:
+    """A cell cannot be run twice to see whether its results vary, so its source must tell."""
+    now, recorded = outputs_digest(outputs), call.output or ""
+    binds = {VARIABLE + name: digest for name, digest in call.binds.items()}
+    changed = [f"`{key.removeprefix(VARIABLE)}`" for key in changed_since(binds, shell)]
+    if now == recorded and not changed:
+        return Verdict()
+    label = f"the cell `{one_line(source, 50)}`"
+    if varies or _UNSTEADY.search(source) or (same_words(now, recorded) and not changed):
+        return Verdict(unverified=[f"{label} varies from run to run"])
+    what = f"another {', '.join(changed[:3])}" if now == recorded else "other output"
+    return Verdict(outdated=[f"{label} now gives {what}"])
 
 
 def announcement(turn: RecordedTurn, verdict: Verdict, cell_id: str | None) -> events.Replayed:
     origin = f"Replay of {turn.recorded}"
     if turn.history:
-        text = f"{origin}, as history: it changed cells above, so nothing is run or checked."
+        text = (
+            f"{origin}, as history: it changed or ran a cell above, so nothing is run or checked."
+        )
         return events.Replayed("", "history", text, cell_id)
     if verdict.outdated:
         text = f"{origin}, outdated: {'; '.join(verdict.outdated[:5])}. Add --fresh to ask again."
@@ -83,6 +100,7 @@ class Replayer(Extension):
         self._turn, self._verdict, self._kernel = turn, verdict, kernel
         self._give_up, self._cell_id = give_up, cell_id
         self._replies = iter(turn.replies)
+        self._unsteady: set[str] = set()
         self._calls: dict[str, RecordedCall] = {}
         self._stored = {id(call): done for call, done in zip(turn.calls, stored, strict=False)}
         runs = calls_to_run(turn)
@@ -150,12 +168,18 @@ class Replayer(Extension):
         if result.is_error and call.status == "ok":
             self._verdict.outdated.append(f"the cell `{one_line(call.code, 50)}` now fails")
         elif not self._verdict.at_end_state:
-            now, drew = outputs_digest(result.outputs or ()), drew_since(state)
-            judge_cell(call.output or "", now, call.code, drew, self._verdict)
+            varies = drew_since(state) or self._reads_unsteady(call.code)
+            found = judge_cell(call, result.outputs or (), call.code, self._kernel.shell, varies)
+            self._verdict.add(found)
+            if found.unverified:
+                self._mark_unsteady(call.code)
         return result
 
     def _run_scratch(self, call: RecordedCall, context: ToolContext) -> ToolResult:
         result = self._kernel.run_python(call.code, context)
+        drew = self._kernel.scratch.drew_random_numbers or _UNSTEADY.search(call.code)
+        if drew or self._reads_unsteady(call.code):
+            self._mark_unsteady(call.code)
         now, label = outputs_digest(result.outputs or ()), f"`{one_line(call.code, 50)}`"
         if now != call.output and not self._verdict.outdated:
             if not result.is_error and self._varies(call, now, context):
@@ -164,9 +188,16 @@ class Replayer(Extension):
                 self._verdict.outdated.append(f"{label} now gives another result")
         return result
 
+    def _reads_unsteady(self, code: str) -> bool:
+        return not self._unsteady.isdisjoint(WORD.findall(code))
+
+    def _mark_unsteady(self, code: str) -> None:
+        self._unsteady |= defined_names(code, self._kernel.shell.transform_cell)
+
     def _varies(self, call: RecordedCall, first: str, context: ToolContext) -> bool:
         # Scratch puts the global random state back, so running it again would not show that.
-        if self._kernel.scratch.ever_drew_random_numbers or same_words(first, call.output or ""):
+        unsteady = self._kernel.scratch.drew_random_numbers or self._reads_unsteady(call.code)
+        if unsteady or same_words(first, call.output or ""):
             return True
         for _ in range(_SECOND_OPINIONS):
             log = OutputLog()

@@ -19,9 +19,8 @@ class Document:
 
     def __init__(self, notebook: NotebookNode, record: str | None) -> None:
         self.notebook, self.record = notebook, record
-        self.added: set[str] = set()
         self.ran: set[str] = set()
-        """The cells that the agent has run as they now read."""
+        """The cells that the agent has run as they now read, and in their turn."""
         self._replies: dict[str, Json] = {}
 
     def serve(self, request: Json) -> Json:
@@ -62,7 +61,6 @@ class Document:
             at = 0 if after is None else next(anchors, len(self.notebook.cells)) + 1
             cell["metadata"].pop("trusted", None)  # That is JupyterLab's, and never saved.
             self.notebook.cells.insert(at, nbformat.from_dict(cell))
-            self.added.add(cell["id"])
         return {}
 
     def replace(self, id: str, expected: str, source: str) -> Json:
@@ -90,7 +88,7 @@ class Document:
         number: int,
         outputs: list[Json],
         count: int | None,
-        running: bool,
+        in_turn: bool,
         **_: object,
     ) -> Json:
         cell = self._cell(id)
@@ -101,7 +99,7 @@ class Document:
                 last["text"] += output["text"]
             else:
                 cell.outputs.append(nbformat.from_dict(output))
-        if running:
+        if in_turn:
             self.ran.add(id)
         return {"result": True}
 

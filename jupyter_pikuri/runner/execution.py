@@ -6,6 +6,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Protocol
 
 import nbformat
@@ -16,11 +17,11 @@ from nbformat import NotebookNode
 from ..agent.events import Event
 from ..agent.text import as_displayed, clip, one_line
 from ..notebook.outline import AGENT_CELL
-from ..replay.record import Record
+from ..replay.record import ASK_NEXT_TIME, Record
 from .document import Document, error_of
 from .frontend import Frontend
 from .notebooks import to_text
-from .outcomes import CellReport, Exit, Job, Outcome
+from .outcomes import CellReport, Exit, Job, Outcome, TurnReport
 
 _GRACE_SECONDS = 5
 _POLL_SECONDS = 0.05
@@ -41,8 +42,30 @@ def run_job(job: Job, stop: Stop, report: Report = lambda item: None) -> Outcome
     """Call it on a worker thread: on the main one, nbclient takes over the signals."""
     started = time.monotonic()
     outcome = asyncio.run(_Run(job, stop, report).run())
-    outcome.seconds = time.monotonic() - started
+    spent, marked = outcome.usage, set[str]()
+    earlier_turns: list[TurnReport] = []
+    # A cell that a turn added shows a difference only after that turn is over.
+    while outcome.notebook and (found := _newly_outdated(outcome) - marked):
+        marked |= found
+        earlier_turns += [turn for turn in outcome.turns if turn.state == "live"]
+        report("Starting over, to ask the model again.")
+        budget = job.budget and job.budget - (spent.cost or 0)
+        again = replace(job, notebook=outcome.notebook, record=outcome.record, budget=budget)
+        outcome = asyncio.run(_Run(again, stop, report).run())
+        spent += outcome.usage
+    outcome.turns[:0], outcome.seconds = earlier_turns, time.monotonic() - started
     return outcome
+
+
+def _newly_outdated(outcome: Outcome) -> set[str]:
+    """The cells whose turn `refresh` has marked to be asked again."""
+    if outcome.exit != Exit.RECORD or not outcome.record:
+        return set()
+    replayed = {
+        turn.record_id for turn in outcome.turns if turn.result and turn.result.status == "done"
+    }
+    turns = Record.loads(outcome.record.encode(), "The record").turns
+    return {turn.cell for turn in turns if turn.previous == ASK_NEXT_TIME and turn.id in replayed}
 
 
 def _kernel_options(job: Job) -> dict[str, Any]:
@@ -108,6 +131,9 @@ class _Run:
 
     async def _run_cells(self) -> None:
         cells, loaded, at = self._document.notebook.cells, False, 0
+        for cell in cells:  # If the run stops short, no old answer may be left saying "current".
+            if cell.cell_type == "code" and AGENT_CELL.search(cell.source):
+                cell.outputs, cell.execution_count = [], None
         while at < len(cells):
             cell = cells[at]
             self._check_stop()
@@ -130,8 +156,7 @@ class _Run:
         self._outcome.cells.append(report)
         started = time.monotonic()
         try:
-            # A later cell that failed when the agent tried it may only have been out of turn.
-            if cell.id not in document.ran or (error_of(cell) and cell.id not in document.added):
+            if cell.id not in document.ran:
                 self._report(label)
                 await self._execute(cell)
             elif error_of(cell):

@@ -93,6 +93,8 @@ def export(arguments: Namespace) -> int:
         raise UsageError(f"There is no notebook {path}.")
     if out and out.resolve() == path.resolve():
         raise UsageError("-o names the notebook itself, whose prompts would be lost.")
+    if out and out.suffix != ".ipynb":
+        raise UsageError("-o must name a notebook, ending in .ipynb.")
     notebook, text = Target(path).read()
     record = Record.loads(text.encode(), path.name) if text else Record()
     relink(record, [Cell(cell.id, cell.cell_type, cell.source) for cell in notebook.cells])

@@ -70,6 +70,8 @@ def parse_notebook(data: bytes, path: Path) -> NotebookNode:
             if cell.cell_type == "code":
                 cell.setdefault("outputs", [])
                 cell.setdefault("execution_count", None)
+        if not isinstance(notebook.metadata.get("pikuri", {}), dict):
+            del notebook.metadata["pikuri"]
         notebook.nbformat_minor = max(notebook.nbformat_minor, 5)
         return nbformat.from_dict(notebook)  # type: ignore[no-any-return]
     except Exception as error:

@@ -9,7 +9,7 @@ from nbformat import NotebookNode
 
 from .. import paths
 from ..replay.files import RecordFile
-from ..replay.record import RecordError, record_path
+from ..replay.record import record_path
 from .notebooks import new_notebook, parse_notebook, read_bytes
 from .outcomes import Outcome, UsageError
 
@@ -19,6 +19,8 @@ class Target:
     path: Path
     out: Path | None = None
     _read: bytes | None = None
+    _read_record: bytes | None = None
+    _record: str | None = None
 
     def read(self, kernel: str | None = None) -> tuple[NotebookNode, str | None]:
         """The notebook and its record. A path that does not exist starts a new notebook."""
@@ -28,25 +30,39 @@ class Target:
             return new_notebook(kernel), None
         self._read = read_bytes(self.path)
         notebook = parse_notebook(self._read, self.path)
-        record = RecordFile(self.path, notebook.metadata.get("pikuri", {}).get("id")).load()
-        return notebook, record.dumps() if record.turns else None
+        own_id, ids = notebook.metadata.get("pikuri", {}).get("id"), [c.id for c in notebook.cells]
+        record = RecordFile(self.path, own_id, cell_ids=ids).load()
+        self._read_record = _contents(record_path(self.path))
+        self._record = record.dumps() if record.turns or record.spent_cells else None
+        return notebook, self._record
 
     def write(self, outcome: Outcome) -> str:
         """Gives a remark, if there is one to make."""
         if not self.out or outcome.notebook is None:
             return ""
-        out, remark = self.out, ""
-        if out == self.path and self._read != (out.read_bytes() if out.exists() else None):
-            out = _unused(out)
-            remark = f"{self.path} changed during the run, so the result is in {out}."
+        out, record, remark = self.out, outcome.record, ""
+        if out == self.path:
+            same_record = record == self._record and self._read_record is not None
+            record_moved_on = self._read_record != _contents(record_path(out))
+            if self._read != _contents(out) or (record_moved_on and not same_record):
+                out = _unused(out)
+                remark = (
+                    f"{self.path} or its record changed during the run. The result is in {out}."
+                )
+            elif same_record:
+                record = None
         try:
             out.parent.mkdir(parents=True, exist_ok=True)
             paths.write_atomically(out, outcome.notebook, mode=0o644)
-            if outcome.record is not None and RecordFile(out).load().dumps() != outcome.record:
-                paths.write_atomically(record_path(out), outcome.record, mode=0o644)
-        except (OSError, RecordError) as error:
-            raise UsageError(f"Cannot write {out} and its record: {error}") from None
+            if record is not None:
+                paths.write_atomically(record_path(out), record, mode=0o644)
+        except OSError as error:
+            raise UsageError(f"Cannot write {out} and its record: {error.strerror}.") from None
         return remark
+
+
+def _contents(path: Path) -> bytes | None:
+    return path.read_bytes() if path.exists() else None
 
 
 def _unused(path: Path) -> Path:

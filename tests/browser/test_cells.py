@@ -166,7 +166,11 @@ def test_an_undo_cell_acts_once(lab, provider):
     lab.open(["x = 1", ALL, "%%agent --approve all\nMore", "%agent undo"]).run_all()
     expect(lab.output(3)).to_contain_text("Undid the changes to 1 cell")
     lab.run(3)
-    expect(lab.output(3)).to_contain_text("has undone its turn")
+    expect(lab.output(3)).to_contain_text("undoes nothing")
+    lab.restart()
+    lab.command("notebook:clear-all-cell-outputs")
+    lab.run(3)
+    expect(lab.output(3)).to_contain_text("undoes nothing")
     assert lab.sources()[0] == "x = 2"
 
 
