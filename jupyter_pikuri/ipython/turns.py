@@ -234,7 +234,7 @@ class TurnRun:
                 settings, notice = with_model(settings, self._ask, self._check)
                 model = transport_for(settings)
                 self._view.notice(notice)
-        recorder = rerun and rerun.recorder(self._turn.id)
+        recorder = rerun.recorder(self._turn.id) if rerun else None
         with conversation.replacing(rerun.earlier_turns(conversation) if rerun else [], self._turn):
             if written := rerun and rerun.cells_written_before():
                 conversation.tell(written)

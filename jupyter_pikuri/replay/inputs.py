@@ -122,7 +122,7 @@ class InputCollector:
         self._note_files(code)
 
     def _note_words(self, words: list[str], text: str, loosely: bool) -> None:
-        """Loosely, "to start with" does not name the number `start`, unless it is marked as code."""
+        """Loosely, "to start with" does not name the number `start` unless marked as code."""
         marked, namespace = set(_MARKED.findall(text)), self._shell.user_ns
         self._note(
             WORD_ONLY + word
