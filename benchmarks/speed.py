@@ -13,11 +13,12 @@ from typing import Any
 
 import psutil
 from support.kernels import Kernel, wait_for, write_kernelspecs
+from support.projects import Project
 from support.provider import HANG, Provider, Say, python
 
 from jupyter_pikuri.models.client import tell_running_hosts
 
-ROUNDS = int(sys.argv[1]) if sys.argv[1:] else 7
+ROUNDS = int(sys.argv[1]) if sys.argv[1:] else 5
 WORD = "Penguin"
 ROUTES = {
     "self-hosted": ("openai/stand-in", "/v1"),
@@ -35,6 +36,7 @@ def run_python(code: str) -> str:
     return repr(eval(code))
 
 agent = Agent(name="peer", model="gpt-4o", tools=[run_python])
+first = [True]
 """,
     """
 async for event in Runner.run_streamed(agent, "Go", max_turns=500).stream_events():
@@ -42,7 +44,7 @@ async for event in Runner.run_streamed(agent, "Go", max_turns=500).stream_events
         print(event.data.delta, end="", flush=first.pop() if first else False)
 """,
 )
-PEER = (PEER[0] + "first = [True]", PEER[1])
+SLEEP = f"import time; print({WORD[:3]!r} + {WORD[3:]!r}); time.sleep(60)"
 provider = Provider()
 figures: dict[tuple[str, str], list[float]] = defaultdict(list)
 
@@ -95,9 +97,6 @@ def warm_measures(who: str, route: str, cells: tuple[str, str]) -> None:
         figures["A tool step, of 200 (ms)", who].append(steps / 200)
 
 
-SLEEP = f"import time; print({WORD[:3]!r} + {WORD[3:]!r}); time.sleep(60)"
-
-
 def stop(kernel: Kernel, reply: Say) -> float:
     provider.will(reply)
     ran = kernel.start(OURS[1], stdin=True)
@@ -132,7 +131,9 @@ def main() -> None:
             ANTHROPIC_API_KEY="made-up-key",
             OPENAI_BASE_URL=f"{provider.url}/v1",
             OPENAI_AGENTS_DISABLE_TRACING="1",
+            PIKURI_REPLAY="live",
         )
+        Project(Path(folder), {}).write(*OURS)  # So that each turn is recorded, as a user's is.
         try:
             for _ in range(ROUNDS):
                 one_round()

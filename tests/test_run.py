@@ -359,12 +359,13 @@ def test_a_later_cell_that_the_agent_ran_out_of_turn_runs_again_in_its_own(proje
     ],
 )
 def test_data_that_an_added_cell_loads(source, project, provider):
-    (project.folder / "n").write_text('{"time": 1}')
-    project.write("import pathlib; DATA = pathlib.Path.cwd()", "%%agent\nLoad it", "%%agent\nAnd?")
+    (project.folder / "d").mkdir()
+    (project.folder / "d/n").write_text('{"time": 1}')
+    project.write("import pathlib; DATA = pathlib.Path('d')", "%%agent\nLoad it", "%%agent\nAnd?")
     provider.will(cell(source), "Loaded", "Nothing")
     project.run()
     assert project.run().count(", current.") == 2
-    (project.folder / "n").write_text('{"time": 2}')
+    (project.folder / "d/n").write_text('{"time": 2}')
     assert "now gives" in project.run(expect=3)
     assert "current" not in json.dumps(texts(project.read()))
 

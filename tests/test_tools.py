@@ -2,6 +2,7 @@ import asyncio
 import datetime
 import enum
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal
 
@@ -112,7 +113,8 @@ def test_an_async_tool_works_with_and_without_a_running_loop():
         return run(later, {"n": 2})
 
     assert run(later, {"n": 1}).result == '{"n": 1}'
-    assert asyncio.run(inside()).result == '{"n": 2}'
+    with ThreadPoolExecutor() as thread:  # Playwright may have a loop running on this one.
+        assert thread.submit(asyncio.run, inside()).result().result == '{"n": 2}'
 
 
 def test_cancelling_reaches_an_async_tool():

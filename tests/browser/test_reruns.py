@@ -35,7 +35,7 @@ def test_run_all_replays_goes_outdated_and_asks_again(lab, provider):
     lab.path.with_name("data.csv").write_text("a,b\n1,2\n3,4\n")
     run_all_afresh(lab)
     expect(lab.output(3)).to_contain_text("(2, 1)")
-    expect(lab.output(1)).to_contain_text("outdated: `df` has changed")
+    expect(lab.output(1)).to_contain_text("outdated: df has changed")
     expect(lab.log).to_contain_text("This answer is outdated")
     lab.screenshot("replay-outdated")
     assert len(provider.requests) == 3
