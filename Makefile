@@ -24,11 +24,13 @@ lint: $(VENV)/.test node_modules/.package-lock.json
 	npm run --silent lint
 	! grep -q '"resolved"' package-lock.json
 
-bench: $(VENV)/.test
+bench: $(VENV)/.test $(VENV)/.extension
+	sh scripts/get-chromium.sh
 	$(VENV)/bin/uv venv --quiet --allow-existing --python $(VENV) .venv-peers
 	$(VENV)/bin/uv pip install --quiet --compile-bytecode --python .venv-peers --reinstall-package jupyter_pikuri . --group peers
 	PYTHONPATH=tests .venv-peers/bin/python benchmarks/speed.py
 	PYTHONPATH=tests $(VENV)/bin/python benchmarks/replay.py
+	PYTHONPATH=tests $(VENV)/bin/python benchmarks/sidebar.py
 
 $(VENV)/bin/uv:
 	$(PYTHON) -m venv $(VENV)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-import tempfile
+import shutil
+import uuid
 from pathlib import Path
 
 import platformdirs
@@ -22,17 +23,19 @@ def data_folder() -> Path:
     return _home(platformdirs.user_data_path("pikuri", appauthor=False))
 
 
-def write_atomically(path: Path, text: str, mode: int = 0o600) -> None:
-    """Readers see the old text or the new. `mode` is for a new file; an old one keeps its own."""
+def write_atomically(path: Path, text: str, shared: bool = False) -> None:
+    """Readers see the old text or the new. A new file is private, or if `shared` as umask says."""
     path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    handle, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o777 if shared else 0o700)
+    temporary = path.with_name(f".pikuri-{uuid.uuid4().hex}")
+    handle = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if shared else 0o600)
     try:
+        if path.exists():
+            shutil.copymode(path, temporary)
         with open(handle, "w", encoding="utf-8", newline="") as file:
             file.write(text)
             file.flush()
             os.fsync(handle)
-        os.chmod(temporary, path.stat().st_mode if path.exists() else mode)
         os.replace(temporary, path)
     finally:
-        Path(temporary).unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

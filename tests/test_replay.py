@@ -255,7 +255,7 @@ def test_a_damaged_record_is_named_and_never_overwritten(damage, words, totals, 
 
 
 def test_a_record_that_cannot_be_written_fails_no_turn(project, provider):
-    refuse = "import tempfile\ndef refuse(**_): raise PermissionError(13, 'Permission denied')\ntempfile.mkstemp = refuse"
+    refuse = "import os\ndef refuse(*_): raise PermissionError(13, 'Permission denied')\nos.replace = refuse"
     project.write(LOAD, refuse, "%%agent\nHi")  # Root, as in CI, can write to any folder.
     provider.will("Hello")
     assert "not recorded: Permission denied" in project.nbclient()[2]

@@ -1,6 +1,7 @@
 """`pikuri run`, `pikuri export` and the pytest plugin, through their real command lines."""
 
 import json
+import os
 import signal
 import socket
 from xml.etree import ElementTree
@@ -424,3 +425,15 @@ def test_owned_cells_are_remembered_across_rewordings(project, provider):
         project.change(0, f"%%agent\n{prompt}")
         project.run()
     assert f"you wrote {project.read().cells[1].id}" in provider.requests[-1].last
+
+
+def test_written_files_follow_the_umask_and_load_ext_stays_silent(project, provider):
+    project.write(LOAD, "%%agent\nGo")
+    provider.will("Done")
+    before = os.umask(0o027)
+    try:
+        project.pikuri("run", "a.ipynb", "-o", "out/b.ipynb")
+    finally:
+        os.umask(before)
+    assert {path.stat().st_mode & 0o777 for path in (project.folder / "out").iterdir()} == {0o640}
+    assert texts(project.read("out/b.ipynb"))[0] == ""

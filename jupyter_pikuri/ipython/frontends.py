@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,6 +31,17 @@ class Frontend:
     budget: float | None = None
 
 
+def _on_disk(root: str, path: str) -> Path:
+    """Notebook 7 does not tell its root, but that is a folder above the kernel's own."""
+    if root or os.path.isabs(path):
+        return Path(root, path).expanduser()
+    started_for = Path(os.environ.get("JPY_SESSION_NAME") or Path.cwd() / "notebook").absolute()
+    # From the depth at which the kernel was started, so that a namesake nearby is not taken.
+    depth = len(Path(path).parts) - 1
+    folders = [*started_for.parents[depth : depth + 1], *started_for.parents]
+    return next((f / path for f in folders if (f / path).is_file()), Path("/", path))
+
+
 class Frontends:
     def __init__(self, store: MessageStore) -> None:
         self._store = store
@@ -47,7 +59,7 @@ class Frontends:
         if hello["version"] != __version__:
             self.other_versions[client] = hello["version"]
             return None
-        path, cell_ids = Path(hello["path"]).expanduser(), hello["cellIds"]
+        path, cell_ids = _on_disk(hello.get("root", ""), hello["path"]), hello["cellIds"]
         remembers = hello.get("remembers", True)
         known = self._by_client.get(client)
         if known and (known.path == path or not known.path.exists()):

@@ -63,7 +63,7 @@ class Locator:
                 return Located(RemoteRecord(document, frontend.path), cells, request.cell_id)
             ids = [cell.id for cell in cells]
             file = RecordFile(frontend.path, frontend.notebook, frontend.former_path, ids)
-            return Located(file, cells, request.cell_id) if frontend.path.parent.is_dir() else None
+            return Located(file, cells, request.cell_id) if frontend.path.is_file() else None
         if not (saved := self._find_saved(request, frontend, named)):
             return None
         file = RecordFile(saved.path, saved.id, cell_ids=[cell.id for cell in saved.cells])

@@ -116,9 +116,7 @@ def load(shell: InteractiveShell) -> AgentMagics:
 def serve_frontend(shell: InteractiveShell) -> None:
     from .sidebar_requests import serve
 
-    manager: Any = shell.extension_manager
-    manager.load_extension(__name__.partition(".")[0])
-    magics = load(shell)
+    magics = load(shell)  # Not as an extension, or the user's own `%load_ext` would complain.
     serve(magics.session, magics.sidebar)
 
 

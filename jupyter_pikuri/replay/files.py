@@ -50,7 +50,7 @@ class RecordFile:
 
     def save(self, record: Record) -> None:
         record.notebook = self.notebook_id or record.notebook
-        paths.write_atomically(record_path(self.notebook), record.dumps(), mode=0o644)
+        paths.write_atomically(record_path(self.notebook), record.dumps(), shared=True)
 
 
 def _read(path: Path) -> Record:

@@ -108,7 +108,7 @@ def export(arguments: Namespace) -> int:
         raise UsageError(str(error)) from None
     notebook.metadata.pop("pikuri", None)
     if out:
-        paths.write_atomically(out, to_text(notebook), mode=0o644)
+        paths.write_atomically(out, to_text(notebook), shared=True)
     else:
         sys.stdout.buffer.write(to_text(notebook).encode())
     return 0

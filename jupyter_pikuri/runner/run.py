@@ -181,4 +181,4 @@ def _write_reports(arguments: Namespace, outcomes: list[Outcome]) -> None:
         kinds = {"junit": reports.junit, "html": reports.page, "events": reports.event_lines}
         for name, write in kinds.items():
             if path := getattr(arguments, name):
-                paths.write_atomically(Path(path), write(outcomes), mode=0o644)
+                paths.write_atomically(Path(path), write(outcomes), shared=True)

@@ -53,9 +53,9 @@ class Target:
                 record = None
         try:
             out.parent.mkdir(parents=True, exist_ok=True)
-            paths.write_atomically(out, outcome.notebook, mode=0o644)
+            paths.write_atomically(out, outcome.notebook, shared=True)
             if record is not None:
-                paths.write_atomically(record_path(out), record, mode=0o644)
+                paths.write_atomically(record_path(out), record, shared=True)
         except OSError as error:
             raise UsageError(f"Cannot write {out} and its record: {error.strerror}.") from None
         return remark

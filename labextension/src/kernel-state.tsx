@@ -4,6 +4,9 @@ import React from "react";
 import type { Chat } from "./chat";
 import { VERSION } from "./messages";
 
+export const NOT_INSTALLED =
+  "jupyter_pikuri is not installed in this kernel's environment. Install it there.";
+
 export interface Obstacle {
   text: string;
   remedy?: [label: string, act: () => void];
@@ -29,8 +32,7 @@ export function obstacleOf(chat: Chat, run: (command: string) => void): Obstacle
     };
   }
   if (fault === "missing") {
-    const text = "jupyter_pikuri is not installed in this kernel's environment. Install it there.";
-    return { text, remedy: ["Check again", () => chat.retry()] };
+    return { text: NOT_INSTALLED, remedy: ["Check again", () => chat.retry()] };
   }
   if (fault && "version" in fault) {
     const versions = `This kernel has jupyter_pikuri ${fault.version}, and JupyterLab has ${VERSION}.`;

@@ -59,7 +59,8 @@ export class Link {
       version: VERSION,
       client: this.kernel?.clientId ?? "",
       tab: tabId(),
-      path: `${PageConfig.getOption("serverRoot")}/${localPath}`,
+      root: PageConfig.getOption("serverRoot"),
+      path: localPath,
       notebook: (model.getMetadata("pikuri")?.id as string | undefined) ?? null,
       cellIds: Array.from({ length: count }, (_, at) => model.cells.get(at).id),
     };

@@ -1,9 +1,11 @@
+import { Notification } from "@jupyterlab/apputils";
 import type { Cell } from "@jupyterlab/cells";
 import type { IEditorLanguageRegistry } from "@jupyterlab/codemirror";
 import { type INotebookTracker, NotebookActions, type NotebookPanel } from "@jupyterlab/notebook";
 
 import { CellServer } from "./cells";
 import { Chat } from "./chat";
+import { NOT_INSTALLED } from "./kernel-state";
 import { type Context, Link } from "./link";
 import type { Proposal } from "./messages";
 import { ProposalView } from "./proposal";
@@ -29,7 +31,11 @@ export class Notebooks {
     NotebookActions.executionScheduled.connect((_, { notebook, cell }) => {
       const panel = tracker.find((each) => each.content === notebook);
       if (panel && CALLS_THE_AGENT.test(cell.model.sharedModel.getSource())) {
-        void this.chatOf(panel).link.execute();
+        void this.chatOf(panel)
+          .link.execute()
+          .then((outcome) => {
+            if (outcome === "missing") Notification.warning(NOT_INSTALLED, { autoClose: 10000 });
+          });
       }
     });
   }

@@ -32,6 +32,7 @@ def work_with_the_agent(lab, provider, **page):
     lab.cell(0).get_by_role("button", name="Allow").click()
     lab.finished(2)
     assert lab.sources() == ["x = 5", "%%agent\nAdd one", "y = x + 1\ny"]
+    assert "Add one" in lab.path.with_suffix(".pikuri.json").read_text()
     assert "Add one" in provider.requests[-1].text
 
 

@@ -1,5 +1,6 @@
 """The sidebar, and the conversation that it shares with `%%agent` cells."""
 
+import re
 import shutil
 
 import pytest
@@ -217,3 +218,31 @@ def test_it_follows_the_active_notebook_and_names_each_obstacle(lab, provider):
     expect(prompts(lab)).to_have_text(["In the first"])
     lab.page.evaluate("[...jupyterapp.shell.widgets('main')].forEach((widget) => widget.dispose())")
     expect(lab.sidebar).to_contain_text("Open a notebook")
+
+
+def test_a_cell_in_a_kernel_without_the_package_says_so(lab):
+    lab.open(["%%agent\nHi"], "without-package").run_all()
+    expect(lab.page.locator(".jp-toast-message")).to_contain_text("not installed in this kernel")
+
+
+def test_a_dead_kernel_and_the_settings(lab, provider):
+    provider.will("Noted")
+    lab.open(["%load_ext jupyter_pikuri", "1 / 0"]).open_sidebar().run_all()
+    expect(lab.button("Fix with agent")).to_be_visible()
+    expect(lab.output(0)).to_have_text("")
+    save = "text => jupyterapp.serviceManager.settings.save('jupyter_pikuri:plugin', text)"
+    lab.page.evaluate(save, '{"fixButtons": false, "enterSends": false}')
+    try:
+        lab.save()
+        lab.visit(lab.path).open_sidebar().say("One")
+        expect(lab.composer).to_have_value("One\n")
+        expect(lab.page.locator(".pk-fix")).to_be_attached()
+        expect(lab.page.locator(".pk-fix")).to_be_hidden()
+        lab.composer.press("Shift+Enter")
+        lab.finished()
+    finally:
+        lab.page.evaluate(save, "{}")
+    # The server says this once it has given up restarting a kernel.
+    lab.page.evaluate(f"{PANEL}.sessionContext.session.kernel._updateStatus('dead')")
+    expect(lab.sidebar).to_contain_text(re.compile("has died|has no kernel"))
+    lab.screenshot("sidebar-dead")
