@@ -36,13 +36,11 @@ def test_a_rerun_needs_no_model_and_ends_the_same(totals, provider):
     )
 
 
-def test_under_nbconvert_and_papermill(totals, provider):
-    totals.call(
-        "jupyter-nbconvert", "--execute", "--to", "notebook", "--output-dir", "out", "a.ipynb"
-    )
-    totals.call("papermill", "a.ipynb", "out/b.ipynb", "-p", "unused", "1")
-    for name in ("a", "b"):
-        assert "About 14k done 14003" in json.dumps(totals.read(f"out/{name}.ipynb"))
+def test_under_nbconvert_and_papermill_with_their_outputs_beside_the_input(totals, provider):
+    totals.call("jupyter-nbconvert", "--execute", "--to", "notebook", "a.ipynb")
+    totals.call("papermill", "a.ipynb", "b.ipynb", "-p", "unused", "1")
+    for name in ("a.nbconvert", "b"):
+        assert "About 14k done 14003" in json.dumps(totals.read(f"{name}.ipynb"))
     assert provider.requests == []
 
 

@@ -304,3 +304,10 @@ def test_in_process_runs_the_users_litellm_callbacks(agent_on, provider):
     provider.will("Hi")
     assert agent.run_loop("Hi").text == "Hi"
     assert seen == ["my-model"] and provider.requests[0].body["temperature"] == 0.5
+
+
+def test_a_script_uses_the_endpoint_of_the_environment(provider, monkeypatch):
+    monkeypatch.setenv("PIKURI_API_BASE", f"{provider.url}/v1")
+    provider.will(Say("Hi", tokens=(0, 0)))
+    result = Agent(Transport("openai/my-model")).run_loop("Hi")
+    assert (result.text, str(result.usage)) == ("Hi", "tokens not reported · cost unknown")

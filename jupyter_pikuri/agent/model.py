@@ -41,6 +41,8 @@ class Usage:
     def __str__(self) -> str:
         cached = f" ({self.cached_tokens:,} cached)" if self.cached_tokens else ""
         tokens = f"{self.input_tokens:,} tokens in{cached}, {self.output_tokens:,} out"
+        if self.calls and not self.input_tokens + self.output_tokens:
+            tokens = "tokens not reported"
         return f"{tokens} · cost {self.cost_text}"
 
     @property

@@ -87,6 +87,7 @@ class Locator:
             return hinted
         notebooks = filter(None, map(read_saved, sorted(self._folder.glob("*.ipynb"))))
         holders = [saved for saved in notebooks if _twins(saved, request.code)]
+        holders = [saved for saved in holders if not saved.is_output] or holders
         if len(holders) > 1 and not request.can_prompt:
             names = ", ".join(saved.path.name for saved in holders[:5])
             raise AgentError(

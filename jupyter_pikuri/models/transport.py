@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
@@ -17,6 +18,7 @@ from .route import Route
 class Transport:
     """`model` is a litellm id, or `local/REPO` or `local/FOLDER` for the embedded runtime.
 
+    The endpoint is `api_base`, else `PIKURI_API_BASE`, else the provider's own.
     Keys come from the environment at each request, unless `api_key` is given. `options`, such as
     `temperature` or `reasoning_effort`, go to the provider. With `in_process`, litellm runs in
     this process, so that its callbacks do too.
@@ -35,7 +37,7 @@ class Transport:
     ) -> None:
         if not isinstance(model, str) or not model.strip():
             raise ValueError('Name a model, such as Transport("ollama_chat/qwen3").')
-        if api_base:
+        if api_base := api_base or os.environ.get("PIKURI_API_BASE", "").strip() or None:
             check_endpoint(api_base)
         self.name = model.strip()
         self.api_key = api_key and api_key.strip()

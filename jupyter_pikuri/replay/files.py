@@ -78,6 +78,8 @@ class SavedNotebook:
     path: Path
     id: str | None
     cells: list[Cell]
+    is_output: bool
+    """papermill or nbconvert wrote it from another. papermill does so while that one runs."""
 
 
 def read_saved(path: Path) -> SavedNotebook | None:
@@ -95,4 +97,9 @@ def _read_saved(path: Path, modified: int) -> SavedNotebook:
     sources = ["".join(cell.get("source", cell.get("input", ""))) for cell in raw]
     ids = steady_ids((cell.get("id"), source) for cell, source in zip(raw, sources, strict=True))
     cells = [Cell(i, c["cell_type"], s) for i, c, s in zip(ids, raw, sources, strict=True)]
-    return SavedNotebook(path, document.get("metadata", {}).get("pikuri", {}).get("id"), cells)
+    metadata = document.get("metadata", {})
+    papermill = metadata.get("papermill", {})
+    is_output = (
+        papermill.get("input_path") != papermill.get("output_path") or ".nbconvert" in path.suffixes
+    )
+    return SavedNotebook(path, (metadata.get("pikuri") or {}).get("id"), cells, is_output)
