@@ -37,6 +37,8 @@ def test_plain_values_have_one_digest_each(one, other):
         lambda x: pd.DataFrame({f"c{x}": [1]}),
         lambda x: pd.Series(["a", f"b{x}"], dtype="category"),
         lambda x: pd.Series([0.1, 1 + x * 1e-12]),
+        lambda x: pd.DataFrame({"a": [1, None]}, index=[["p", "q"], [3, x]], dtype="Int64"),
+        lambda x: pd.Series(pd.to_datetime([f"2024-01-0{x}"], utc=True)),
         lambda x: pl.DataFrame({"a": [[1], [x]]}),
         lambda x: pl.Series([0.5, 1 + x * 1e-12]),
         lambda x: pa.table({"a": [1, x]}),
@@ -64,3 +66,14 @@ def test_a_record_reads_back_as_written(prompt, arguments, answer):
     ]
     record = Record([RecordedTurn("id", "cell", f"P{prompt}", {}, replies=replies)])
     assert Record.loads(record.dumps().encode(), "record") == record
+
+
+def test_digests_of_format_1_stay_as_they_are():
+    """Another value here would outdate every record that users have."""
+    frame = pd.DataFrame({"n": [1, 2], "x": [0.5, None], "s": ["a", "b"]}, index=[4, 7])
+    values = [frame, np.arange(3, dtype="int64"), {"a": [1, 2.5, None, "é"]}]
+    assert [value_digest(value, {}) for value in values] == [
+        "c5a5c881c9c1330a",
+        "17ce4b085609ba91",
+        "ffab0284774b8824",
+    ]

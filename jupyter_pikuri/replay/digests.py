@@ -96,15 +96,12 @@ class _Walk:
         digest = hashlib.sha256()
         for part in self._parts(value, whole):
             data = part.encode(errors="surrogatepass") if isinstance(part, str) else part
-            self._spend(len(data))
+            self._bytes += len(data)
+            if self._bytes > MAX_BYTES:
+                raise _Undigestable
             digest.update(b"%d:" % len(data))
             digest.update(data)
         return digest.hexdigest()[:16]
-
-    def _spend(self, size: int) -> None:
-        self._bytes += size
-        if self._bytes > MAX_BYTES:
-            raise _Undigestable
 
     def _parts(self, value: Any, may_name_a_file: bool = False) -> Iterator[Any]:
         self._objects += 1
@@ -182,9 +179,18 @@ class _Walk:
     def _pandas_parts(self, value: Any) -> Iterator[Any]:
         frame = value if value.ndim == 2 else value.to_frame()
         _within_slow_limit(len(frame) * sum(dtype.kind == "O" for dtype in frame.dtypes))
-        self._spend(8 * frame.size)
-        yield from self._parts([list(frame.columns), list(frame.index.names)])
-        yield sys.modules["pandas"].util.hash_pandas_object(frame).to_numpy().tobytes()
+        if 8 * frame.size > MAX_BYTES:
+            raise _Undigestable
+        pandas, index = sys.modules["pandas"], frame.index
+        yield from self._parts([list(frame.columns), list(index.names)])
+        is_default = index.dtype.kind == "i" and index.equals(pandas.RangeIndex(len(index)))
+        for column in [*([] if is_default else [index]), *(c for _, c in frame.items())]:
+            plain = (
+                type(column.dtype).__module__.startswith("numpy") and column.dtype.kind in "biuf"
+            )
+            # Numbers go in as they are, which takes a quarter of the time.
+            values = column if plain else pandas.util.hash_pandas_object(column, index=False)
+            yield from (str(values.dtype), values.to_numpy().tobytes())
 
 
 def _portable(path: str) -> str:
