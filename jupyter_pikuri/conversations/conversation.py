@@ -119,9 +119,9 @@ class Conversation:
             with self.storing():
                 self.store.append(turn.number, [{"facts": facts}])
 
-    def set_outdated(self, turn: Turn, causes: list[str]) -> None:
+    def set_outdated(self, turn: Turn, why: str) -> None:
         """So that neither the sidebar nor the model takes an old answer for a current one."""
-        if (why := "; ".join(causes[:5])) != turn.facts.get("outdated", ""):
+        if why != turn.facts.get("outdated", ""):
             self.mark(turn, outdated=why)
             if why:
                 self.tell(f"Your answer to {one_line(turn.prompt, 60)!r} is outdated: {why}.")

@@ -67,11 +67,12 @@ def keep_execution_count(kernel: Any) -> None:
     """The running cell would otherwise get the count of the last cell that the agent ran."""
     if "finish_metadata" in vars(kernel):
         return  # An earlier turn of this cell saw to it.
-    count = kernel.shell.execution_count - 1
+    count, asking = kernel.shell.execution_count - 1, kernel.get_parent("shell").get("header")
 
     def finish_metadata(parent: Json, metadata: Json, reply: Json) -> Any:
         del kernel.finish_metadata
-        reply["execution_count"] = count
+        if parent["header"] == asking:  # A widget's callback may have asked, which has no reply.
+            reply["execution_count"] = count
         return kernel.finish_metadata(parent, metadata, reply)
 
     kernel.finish_metadata = finish_metadata

@@ -144,7 +144,7 @@ class Rerun:
     def outdated_error(
         self, turn: RecordedTurn, verdict: Verdict, remedy: str = ""
     ) -> RecordMismatch:
-        causes = "; ".join(verdict.outdated[:5])
+        causes = verdict.why_outdated
         remedy = remedy or (
             _HOW_TO_ASK if self._headless else "Add --fresh to ask the model again."
         )

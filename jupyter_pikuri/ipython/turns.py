@@ -63,7 +63,7 @@ class TurnRun:
         self._control = TurnControl(session.channel.tap.pump, session.kernel is not None)
         self._interloper, self._turn = Interloper(), Turn()
         self._view = TurnView(session, sidebar, self._frontend, self._control, self._interloper)
-        self._inline_cells: list[InlineCell] | None = None
+        self._inline_cells: list[InlineCell] = []
         self._agent: Agent | None = None
         self._document: RemoteNotebook | None = None
 
@@ -162,13 +162,12 @@ class TurnRun:
         return Rerun(session, located, asked, options, settings, not self._request.can_prompt)
 
     def _parts(self, conversation: Conversation) -> NotebookParts:
-        session, self._inline_cells = self._session, []
-        cells = self._inline_cells
+        session = self._session
         return NotebookParts(
             session.shell,
             session.errors,
             conversation.told,
-            cells.append,
+            self._inline_cells.append,
             self._document,
             self._place,
         )
@@ -203,7 +202,8 @@ class TurnRun:
         with self._agent, self._control.interruptible():
             result = self._agent.run_loop(recorded.prompt)
         if verdict.outdated and refresh:
-            self._view.start_over(f"Asking again, because {'; '.join(verdict.outdated[:5])}.")
+            self._view.start_over(f"Asking again, because {verdict.why_outdated}.")
+            self._inline_cells.clear()
             return None
         if verdict.outdated and give_up:
             raise rerun.outdated_error(recorded, verdict)
@@ -213,11 +213,11 @@ class TurnRun:
                 conversation.remove(stale)
             if not known:
                 conversation.adopt(turn)
-            conversation.set_outdated(self._turn, verdict.outdated)
+            conversation.set_outdated(self._turn, verdict.why_outdated)
 
             def announce(event: events.Event) -> None:
                 self._view.afterwards(event)
-                conversation.set_outdated(self._turn, verdict.outdated)
+                conversation.set_outdated(self._turn, verdict.why_outdated)
 
             rerun.replayed(recorded, verdict, announce)
         if recorded.kept:

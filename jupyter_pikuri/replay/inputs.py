@@ -174,6 +174,10 @@ class Verdict:
     unverified: list[str] = field(default_factory=list)
     at_end_state: bool = False
 
+    @property
+    def why_outdated(self) -> str:
+        return "; ".join(self.outdated[:5])
+
     def add(self, other: Verdict) -> None:
         self.outdated += other.outdated
         self.unverified += other.unverified

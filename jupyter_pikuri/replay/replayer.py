@@ -75,7 +75,7 @@ def announcement(turn: RecordedTurn, verdict: Verdict, cell_id: str | None) -> e
         )
         return events.Replayed("", "history", text, cell_id)
     if verdict.outdated:
-        text = f"{origin}, outdated: {'; '.join(verdict.outdated[:5])}. Add --fresh to ask again."
+        text = f"{origin}, outdated: {verdict.why_outdated}. Add --fresh to ask again."
         return events.Replayed("", "outdated", text, cell_id)
     if verdict.unverified:
         text = f"{origin}, unverified: {'; '.join(verdict.unverified[:5])}."

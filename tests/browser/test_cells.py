@@ -6,12 +6,10 @@ import threading
 import nbformat
 import pytest
 from playwright.sync_api import expect
-from support.lab import PANEL, Lab
+from support.lab import PANEL, WAIT, Lab, both_kernels
 from support.provider import Say, call, cell, edit, together
 
 ASK, ALL = "%%agent\nGo", "%%agent --approve all\nGo"
-WAIT = "import os, time\nprint('Wait' + 'ing')\nwhile not os.path.exists('go'): time.sleep(0.01)"
-both_kernels = pytest.mark.parametrize("kernel_name", ["ipykernel6", "ipykernel7"])
 
 
 def held(reply):

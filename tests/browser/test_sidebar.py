@@ -3,13 +3,9 @@
 import re
 import shutil
 
-import pytest
 from playwright.sync_api import expect
-from support.lab import PANEL
+from support.lab import PANEL, WAIT, both_kernels
 from support.provider import HANG, Fail, Say, cell, python
-
-WAIT = "import os, time\nprint('Wait' + 'ing')\nwhile not os.path.exists('go'): time.sleep(0.01)"
-both_kernels = pytest.mark.parametrize("kernel_name", ["ipykernel6", "ipykernel7"])
 
 
 def prompts(lab):

@@ -6,10 +6,10 @@ import threading
 import nbformat
 import pytest
 from playwright.sync_api import expect
+from support.lab import WAIT, both_kernels
 from support.provider import HANG, Say, cell, python
 
 LOAD = "%load_ext jupyter_pikuri"
-both_kernels = pytest.mark.parametrize("kernel_name", ["ipykernel6", "ipykernel7"])
 ANSWER = """Gentoo penguins are **heaviest**, at $\\bar{m} = \\frac{1}{n}\\sum_i m_i \\approx 5076$ g.
 A scale costs $5 to $10.
 
@@ -120,10 +120,7 @@ def test_nothing_from_a_model_or_tool_runs_or_loads(lab, provider):
 
 @both_kernels
 def test_steering_from_the_widget(kernel_name, lab, provider):
-    wait = (
-        "import os, time\nprint('Wait' + 'ing')\nwhile not os.path.exists('go'): time.sleep(0.01)"
-    )
-    provider.will(python(wait), Say(["In euros", HANG]))
+    provider.will(python(WAIT), Say(["In euros", HANG]))
     lab.open(["%%agent --approve all\nGo"], kernel_name).run_all()
     expect(lab.output(0)).to_contain_text("Waiting")
     lab.page.get_by_label("Steer the agent").fill("Use euros")

@@ -9,11 +9,12 @@ import uuid
 from pathlib import Path
 
 import nbformat
+import pytest
 from playwright.sync_api import expect
 
 from .kernels import ROOT, wait_for
 
-expect.set_options(timeout=int(os.environ.get("EXPECT_MS", 40_000)))
+expect.set_options(timeout=40_000)
 SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "@jupyterlab/docmanager-extension/plugin": {"autosave": False},
@@ -27,6 +28,11 @@ def chromium_path():
     """None leaves it to Playwright's own copy."""
     names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
     return next(filter(None, map(shutil.which, names)), None)
+
+
+WAIT = "import os, time\nprint('Wait' + 'ing')\nwhile not os.path.exists('go'): time.sleep(0.01)"
+"""Code that runs until a file named `go` appears."""
+both_kernels = pytest.mark.parametrize("kernel_name", ["ipykernel6", "ipykernel7"])
 
 
 class Server:
