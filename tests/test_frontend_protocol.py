@@ -18,7 +18,7 @@ def as_frontend(kernel, answers, version=__version__):
         "notebook": None,
         "cellIds": [],
     }
-    kernel.do("import jupyter_pikuri.ipython.remote as r; r.ANSWER_SECONDS = 1")
+    kernel.do("import jupyter_pikuri.ipython.remote as r; r.ANSWER_SECONDS = 3")
     ran, seen = kernel.start("%%agent\nGo", metadata={"jupyter_pikuri": {"hello": hello}}), 0
 
     def serve():

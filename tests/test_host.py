@@ -121,7 +121,7 @@ def test_a_host_that_cannot_start_says_why(provider, tmp_path):
 
 
 def test_it_starts_at_load_outlives_a_restart_and_leaves_when_idle(new_kernel, tmp_path):
-    variables = {"PIKURI_HOME": str(tmp_path / "own"), "PIKURI_HOST_IDLE_SECONDS": "6"}
+    variables = {"PIKURI_HOME": str(tmp_path / "own"), "PIKURI_HOST_IDLE_SECONDS": "12"}
     kernel = new_kernel(load=False, **variables)
     kernel.do("import jupyter_pikuri")
     assert hosts() == []

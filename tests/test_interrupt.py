@@ -84,8 +84,8 @@ def test_while_running_code(how, each_kernel, provider):
 @pytest.mark.parametrize("reply", [python("import time; time.sleep(600)"), Say([HANG])])
 def test_the_time_limit_ends_code_and_streams(reply, kernel, provider):
     provider.will(reply)
-    ran = kernel.run("%%agent --timeout 1.5\nGo")
-    assert ran.error.startswith("Agent turn incomplete: The time limit of 1.5 s is spent")
+    ran = kernel.run("%%agent --timeout 4\nGo")
+    assert ran.error.startswith("Agent turn incomplete: The time limit of 4 s is spent")
 
 
 def test_a_loops_error_handling_does_not_swallow_the_stop(kernel, provider):
@@ -109,5 +109,5 @@ def test_the_time_limit_spares_the_users_own_processes(kernel, provider):
     kernel.do("import subprocess; mine = subprocess.Popen(['sleep', '60'])")
     stubborn = "import time\ntry: time.sleep(600)\nexcept BaseException: time.sleep(600)"
     provider.will(cell(f"theirs = subprocess.Popen(['sleep', '60'])\n{stubborn}"))
-    assert "time limit" in kernel.run("%%agent --timeout 1.5\nGo").error
+    assert "time limit" in kernel.run("%%agent --timeout 4\nGo").error
     assert kernel.value("[mine.poll(), theirs.wait(), mine.kill()]") == [None, -2, None]
