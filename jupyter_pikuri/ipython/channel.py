@@ -11,9 +11,7 @@ from typing import Any
 
 from ..agent.configurator import log
 from ..agent.model import Json
-from .kernel import ShellTap, publish_comm_message
-
-COMM_ID = "jupyter_pikuri"
+from .kernel import PROTOCOL, ShellTap, publish_comm_message
 
 
 class Channel:
@@ -21,7 +19,7 @@ class Channel:
         self._kernel = kernel
         self.tap = ShellTap(kernel)
         self._handlers: dict[str, Callable[[Json], object]] = {}
-        self.tap.listen(COMM_ID, self._receive)
+        self.tap.listen(PROTOCOL, self._receive)
 
     def on(self, kind: str, handler: Callable[[Json], object]) -> None:
         """The handler may run on any thread, and while a cell runs, so it must not wait."""
@@ -35,7 +33,7 @@ class Channel:
             log.exception("A frontend's %r message failed", message.get("type"))
 
     def send(self, kind: str, **fields: object) -> None:
-        publish_comm_message(self._kernel, COMM_ID, {"type": kind, **fields})
+        publish_comm_message(self._kernel, PROTOCOL, {"type": kind, **fields})
 
     def close(self) -> None:
-        self.tap.forget(COMM_ID)
+        self.tap.forget(PROTOCOL)

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
 Receive = Callable[[Json], None]
-_REQUEST_KEY = "jupyter_pikuri"
+PROTOCOL = "jupyter_pikuri"
+"""Our comm id, and our key in an execute request's metadata."""
 _PUMP_SECONDS = 0.005
 
 
@@ -54,7 +55,7 @@ def current_request(kernel: Any) -> ExecuteRequest:
         bool(content.get("allow_stdin")),
         date.timestamp() if isinstance(date, datetime) else math.inf,
         # JupyterLab passes on a cell's own metadata, which anyone may have written.
-        metadata.get(_REQUEST_KEY, {}) if "deletedCells" not in metadata else {},
+        metadata.get(PROTOCOL, {}) if "deletedCells" not in metadata else {},
     )
 
 

@@ -165,8 +165,8 @@ class CellTools(Extension):
         with self._change(undo.edited(self._notebook.read(cell.id), source)):
             self._notebook.replace(cell.id, cell.source, source)
         self._context.cells.saw(cell.id, source)
-        users = self._later_users(self._notebook.cells(), source)
-        return self._then_run(source, run, context, f"Edited cell {shown_id(cell.id)}", users)
+        cells, done = self._notebook.cells(), f"Edited cell {shown_id(cell.id)}"
+        return self._then_run(source, run, context, done, self._later_users(cells, source), cells)
 
     def _propose_delete(self, arguments: Json) -> Proposal:
         before = self._aim_at(arguments["id"]).source
@@ -218,9 +218,9 @@ class CellTools(Extension):
         transform = self._kernel.shell.input_transformer_manager.transform_cell
         return later_users([self._target.source, *sources], cells, at, transform)
 
-    def _is_next(self, cell_id: str) -> bool:
+    def _is_next(self, cell_id: str, cells: list[Cell] | None) -> bool:
         """Whether every code cell between the prompt and this one has run in this turn."""
-        cells = self._notebook.cells() if self._place.is_prompt else []
+        cells = (cells or self._notebook.cells()) if self._place.is_prompt else []
         ids = [cell.id for cell in cells if cell.type == "code" and cell.source.strip()]
         below = ids[ids.index(self._place.cell_id) + 1 :] if self._place.cell_id in ids else []
         if is_next := cell_id in below and self._ran.issuperset(below[: below.index(cell_id)]):
@@ -228,12 +228,18 @@ class CellTools(Extension):
         return is_next
 
     def _then_run(
-        self, source: str, run: bool, context: ToolContext, done: str, users: str = ""
+        self,
+        source: str,
+        run: bool,
+        context: ToolContext,
+        done: str,
+        users: str = "",
+        cells: list[Cell] | None = None,
     ) -> ToolResult:
         cell = self._target
         if not run or cell.type != "code" or not source.strip():
             return _noted(f"{done}, without running it.", users)
-        in_turn, count = self._is_next(cell.id), self._kernel.shell.execution_count
+        in_turn, count = self._is_next(cell.id, cells), self._kernel.shell.execution_count
         writer = self._writer = CellWriter(self._notebook, cell.id, count, in_turn)
         try:
             result = self._kernel.run_as_cell(source, context, [done, users], cell.id)
@@ -250,8 +256,7 @@ class CellTools(Extension):
         except ToolError as error:
             text = f"{result.text}\n[It ran, but the cell may not show its outputs. {error}]"
             result = replace(result, text=text, is_error=True)
-        notes = _for_user(users)
-        return replace(result, outputs=[*(result.outputs or ()), *notes])
+        return replace(result, outputs=[*(result.outputs or ()), *_for_user(users)])
 
 
 def _for_user(users: str) -> list[Output]:

@@ -6,18 +6,12 @@ import ast
 from collections.abc import Callable, Iterator
 
 from .protocol import Cell, shown_id
+from .syntax import COMPREHENSIONS, parse_cell
 from .variables import WORD
 
 _MOST = 10
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_OWN_SCOPE = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-
-
-def _parse(source: str, transform: Callable[[str], str]) -> ast.AST | None:
-    try:
-        return ast.parse(transform(source))
-    except (SyntaxError, ValueError, RecursionError):
-        return None
+_OWN_SCOPE = (ast.Lambda, *COMPREHENSIONS)
 
 
 def _defined(node: ast.AST) -> Iterator[str]:
@@ -44,7 +38,7 @@ def _used(tree: ast.AST) -> Iterator[str]:
 
 
 def defined_names(source: str, transform: Callable[[str], str]) -> set[str]:
-    tree = _parse(source, transform)
+    tree = parse_cell(source, transform)
     return set(_defined(tree)) if tree else set()
 
 
@@ -60,7 +54,7 @@ def later_users(
         if len(found) == _MOST:
             found.append("and maybe more")
             break
-        if (tree := _parse(cell.source, transform)) and (
+        if (tree := parse_cell(cell.source, transform)) and (
             names := defined.intersection(_used(tree))
         ):
             found.append(f"[{shown_id(cell.id)}] #{at} ({', '.join(sorted(names))})")

@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from .aliases import Alias, loop_aliases, resolve
 from .safe_repr import library_name
+from .syntax import COMPREHENSIONS
 
 _CONTAINER_METHODS = {
     *("append", "appendleft", "extend", "insert", "remove", "pop", "popleft", "popitem", "clear"),
@@ -32,7 +33,6 @@ _CHANGING_SQL = re.compile(
 _WRAPPING_MAGICS = {"time", "timeit", "prun", "capture"}
 _MAGIC_OPTIONS = re.compile(r"\A(\s*-\w+( \d+)?)*\s*")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 def changed_in_place(tree: ast.AST, shared: Mapping[str, object]) -> str | None:
@@ -67,7 +67,7 @@ class _Finder(ast.NodeVisitor):
             raise _Found(found.name)
 
     def generic_visit(self, node: ast.AST) -> None:
-        if isinstance(node, _SCOPES + _COMPREHENSIONS):
+        if isinstance(node, _SCOPES + COMPREHENSIONS):
             outer = dict(self._aliases)
             for child in (*getattr(node, "generators", ()), *ast.iter_child_nodes(node)):
                 self.visit(child)

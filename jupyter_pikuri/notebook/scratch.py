@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import copy
 import os
 import random
@@ -17,6 +16,7 @@ from ..agent.model import Json
 from ..agent.tool import ToolError
 from .mutation import changed_in_place
 from .safe_repr import library_name
+from .syntax import parse_cell
 from .variables import WORD
 
 if TYPE_CHECKING:
@@ -120,10 +120,10 @@ class Scratch:
             )
 
     def _changed_in_place(self, code: str, variables: Json) -> str | None:
-        try:
-            return changed_in_place(ast.parse(self._shell.transform_cell(code)), variables)
-        except (SyntaxError, ValueError, RecursionError):
-            return None  # Running it reports that best.
+        tree = parse_cell(code, self._shell.transform_cell)
+        with suppress(RecursionError):
+            return changed_in_place(tree, variables) if tree else None
+        return None
 
     def changed_copies(self, code: str) -> list[str]:
         """The user's frames whose scratch copies the code changes."""

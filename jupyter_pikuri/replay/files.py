@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from .. import paths
 from ..notebook.protocol import Cell
@@ -61,6 +61,11 @@ def _read(path: Path) -> Record:
         raise RecordError(f"Cannot read {path.name}: {error.strerror}.") from None
 
 
+def notebook_id(metadata: Mapping[str, Any]) -> str | None:
+    found: str | None = (metadata.get("pikuri") or {}).get("id")
+    return found
+
+
 def steady_ids(given: Iterable[tuple[object, str]]) -> list[str]:
     """For cells' ids and sources: ids that are there, unique, and the same at each reading."""
     ids: dict[str, None] = {}
@@ -102,4 +107,4 @@ def _read_saved(path: Path, modified: int) -> SavedNotebook:
     is_output = (
         papermill.get("input_path") != papermill.get("output_path") or ".nbconvert" in path.suffixes
     )
-    return SavedNotebook(path, (metadata.get("pikuri") or {}).get("id"), cells, is_output)
+    return SavedNotebook(path, notebook_id(metadata), cells, is_output)

@@ -15,6 +15,7 @@ from ..agent.secrets import secret_in
 from ..agent.tool import Tool
 from ..notebook.dependents import defined_names
 from ..notebook.summaries import describer
+from ..notebook.syntax import COMPREHENSIONS
 from ..notebook.variables import WORD, user_variables
 from .digests import PARTIAL, file_digest, global_names, value_digest
 
@@ -26,7 +27,6 @@ VARIABLE, WORD_ONLY, FILE = "variable ", "word ", "file "
 _QUOTED = re.compile(r""""([^"\n]{1,250})"|'([^'\n]{1,250})'|`([^`\n]{1,250})`""")
 _FILE_LIKE = re.compile(r"[\w~./\\-]{1,250}\.\w{1,10}")
 _MARKED = re.compile(r"[`@](\w+)")
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 def _reads(node: ast.AST, bound: set[str]) -> Iterator[str]:
@@ -44,7 +44,7 @@ def _reads(node: ast.AST, bound: set[str]) -> Iterator[str]:
         children.reverse()
     elif isinstance(node, ast.For | ast.comprehension):
         children.insert(0, node.iter)
-    elif isinstance(node, _COMPREHENSIONS):
+    elif isinstance(node, COMPREHENSIONS):
         children, bound = [*node.generators, *children], set(bound)
     elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
         bound.add(getattr(node, "name", ""))

@@ -17,6 +17,7 @@ from nbformat import NotebookNode
 from ..agent.events import Event
 from ..agent.text import as_displayed, clip, one_line
 from ..notebook.outline import AGENT_CELL
+from ..replay.files import notebook_id
 from ..replay.record import ASK_NEXT_TIME, Record
 from .document import Document, error_of
 from .frontend import Frontend
@@ -117,7 +118,7 @@ class _Run:
             return None
         record, cells = Record.loads(text.encode(), "The record"), self._document.notebook.cells
         before = record.dumps() if text == self._job.record else None
-        record.notebook = self._document.notebook.metadata.get("pikuri", {}).get("id")
+        record.notebook = notebook_id(self._document.notebook.metadata)
         if outcome.exit == Exit.PASSED:
             used = {turn.record_id for turn in outcome.turns}
             # A cell that asked nothing this time, being skipped or conditional, keeps its turns.

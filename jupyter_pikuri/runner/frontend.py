@@ -15,11 +15,12 @@ from .. import __version__
 from ..agent.events import Event
 from ..agent.model import Json
 from ..conversations.serial import event_from_json, result_from_json
+from ..ipython.kernel import PROTOCOL
+from ..replay.files import notebook_id
 from .document import Document
 from .outcomes import Job, TurnReport
 
-_KEY = "jupyter_pikuri"
-_LOAD = f"__import__({_KEY!r})._serve_frontend(get_ipython())"
+_LOAD = "__import__('jupyter_pikuri')._serve_frontend(get_ipython())"
 
 
 class Frontend(NotebookClient):
@@ -41,7 +42,7 @@ class Frontend(NotebookClient):
             "client": self._client_id,
             "tab": self._client_id,
             "path": str(job.path),
-            "notebook": metadata.get("pikuri", {}).get("id"),
+            "notebook": notebook_id(metadata),
             "cellIds": [],
             "remembers": False,
             "settings": job.settings,
@@ -57,7 +58,7 @@ class Frontend(NotebookClient):
 
     def _execute(self, code: str, silent: bool = False, **options: object) -> str:
         content = {"code": code, "silent": silent, "allow_stdin": False, "user_expressions": {}}
-        metadata = {"cellId": self._cell_id, _KEY: {"hello": self._hello()}}
+        metadata = {"cellId": self._cell_id, PROTOCOL: {"hello": self._hello()}}
         return self._send("execute_request", {**content, **options}, metadata)
 
     async def load_extension(self) -> bool:
@@ -74,12 +75,14 @@ class Frontend(NotebookClient):
     def process_message(
         self, msg: Json, cell: NotebookNode, cell_index: int
     ) -> NotebookNode | None:
-        if msg["msg_type"] != "comm_msg" or msg["content"]["comm_id"] != _KEY:
+        if msg["msg_type"] != "comm_msg" or msg["content"]["comm_id"] != PROTOCOL:
             return super().process_message(msg, cell, cell_index)
         data = msg["content"]["data"]
         if data["type"] == "request":
             reply = {"type": "reply", "id": data["id"], "now": time.time()}
-            self._send("comm_msg", {"comm_id": _KEY, "data": reply | self._document.serve(data)})
+            self._send(
+                "comm_msg", {"comm_id": PROTOCOL, "data": reply | self._document.serve(data)}
+            )
         elif data["type"] in ("event", "start_over", "ended"):
             self._hear_of_turn(data, self.turns.setdefault(data["turn"], TurnReport(cell.id)))
         return None

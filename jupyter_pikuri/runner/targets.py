@@ -8,7 +8,7 @@ from pathlib import Path
 from nbformat import NotebookNode
 
 from .. import paths
-from ..replay.files import RecordFile
+from ..replay.files import RecordFile, notebook_id
 from ..replay.record import record_path
 from .notebooks import new_notebook, parse_notebook, read_bytes
 from .outcomes import Outcome, UsageError
@@ -30,7 +30,7 @@ class Target:
             return new_notebook(kernel), None
         self._read = read_bytes(self.path)
         notebook = parse_notebook(self._read, self.path)
-        own_id, ids = notebook.metadata.get("pikuri", {}).get("id"), [c.id for c in notebook.cells]
+        own_id, ids = notebook_id(notebook.metadata), [c.id for c in notebook.cells]
         record = RecordFile(self.path, own_id, cell_ids=ids).load()
         self._read_record = _contents(record_path(self.path))
         self._record = record.dumps() if record.turns or record.spent_cells else None

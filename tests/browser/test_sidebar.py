@@ -210,10 +210,12 @@ def test_it_follows_the_active_notebook_and_names_each_obstacle(lab, provider):
         lab.screenshot(f"sidebar-{kernel}")
     lab.page.evaluate(f"{PANEL}.sessionContext.shutdown()")
     expect(lab.sidebar).to_contain_text("This notebook has no kernel")
+    lab.screenshot("sidebar-no-kernel")
     lab.command("docmanager:open", path=str(lab.path.relative_to(lab.server.root)))
     expect(prompts(lab)).to_have_text(["In the first"])
     lab.page.evaluate("[...jupyterapp.shell.widgets('main')].forEach((widget) => widget.dispose())")
     expect(lab.sidebar).to_contain_text("Open a notebook")
+    lab.screenshot("sidebar-no-notebook")
 
 
 def test_a_cell_in_a_kernel_without_the_package_says_so(lab):
