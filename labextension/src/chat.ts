@@ -5,6 +5,8 @@ import { Blocks } from "../../jupyter_pikuri/ipython/static/blocks.js";
 import type { Link, Outcome } from "./link";
 import type { Incoming, State, Turn } from "./messages";
 
+const RETRY_MS = 2000;
+
 export interface Message {
   id: string;
   prompt: string;
@@ -33,6 +35,7 @@ export class Chat {
   fault: Exclude<Outcome, "ok" | "aborted"> | null = null;
   restarted = false;
   private typed: string;
+  private retrying?: number;
   private watching = false;
   private connection: "none" | "loading" | "loaded" = "none";
 
@@ -95,7 +98,18 @@ export class Chat {
     this.restarted ||= this.connection === "loaded";
     [this.turn, this.fault, this.connection] = [null, null, "none"];
     for (const message of [...this.outbox].reverse()) this.takeBack(message);
+    this.loadUntilHeard();
     this.advance();
+  }
+
+  /** After a crash, waiting for the kernel to say "idle" and asking once is not always enough. */
+  private loadUntilHeard(): void {
+    clearInterval(this.retrying);
+    this.retrying = window.setInterval(() => {
+      const { context, kernel, usable } = this.link;
+      if (context.isDisposed || !this.watching || this.fault) clearInterval(this.retrying);
+      else if (usable && kernel?.status !== "busy") void this.load();
+    }, RETRY_MS);
   }
 
   private hear(message: Incoming): void {
@@ -106,6 +120,7 @@ export class Chat {
       if (this.blocks.apply(message.frame)) this.drawn.emit();
       else this.greet();
       if (!message.frame.whole) return;
+      clearInterval(this.retrying);
     } else if (message.type === "turn") {
       this.sawTurnStart = !!message.turn && (this.sawTurnStart || message.turn.starting);
       this.turn = message.turn;
