@@ -69,6 +69,8 @@ def _connect(path: Path, environment: Mapping[str, str], check: Check) -> socket
     deadline = time.monotonic() + _START_SECONDS
     while not (connection := _try_connect(path)):
         check()
+        with _attaching:
+            _detach()  # A dying host may close its other connections later than its listener.
         if time.monotonic() > deadline:
             raise ModelError("setup", "The model host does not answer. Run `pikuri host stop`.")
         _start(path, environment)
@@ -76,6 +78,11 @@ def _connect(path: Path, environment: Mapping[str, str], check: Check) -> socket
             break
         time.sleep(POLL_SECONDS)
     return connection
+
+
+def _detach() -> None:
+    while _attached:
+        _attached.popitem()[1].close()
 
 
 def _attach(path: Path) -> None:
@@ -88,8 +95,7 @@ def _attach(path: Path) -> None:
                 return
             except OSError:
                 pass
-        while _attached:
-            _attached.popitem()[1].close()
+        _detach()
         if connection := _try_connect(path):
             _attached[path] = connection
             connection.sendall(wire.line({"op": "attach"}))
