@@ -15,6 +15,7 @@ lab: $(VENV)/.extension
 
 test: lint $(VENV)/.extension
 	sh scripts/get-chromium.sh
+	sh scripts/get-bubblewrap.sh
 	$(VENV)/bin/pytest -q -n 2
 
 lint: $(VENV)/.test node_modules/.package-lock.json

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from .agent.listeners import RateLimitedListener as RateLimitedListener
     from .agent.listeners import TerminalListener as TerminalListener
     from .agent.listeners import TokenLogListener as TokenLogListener
+    from .agent.manifests import AgentType as AgentType
+    from .agent.manifests import Persona as Persona
     from .agent.model import ModelError as ModelError
     from .agent.result import TurnResult as TurnResult
     from .agent.tool import Tool as Tool
@@ -26,9 +28,13 @@ if TYPE_CHECKING:
     from .agent.tool import ToolError as ToolError
     from .agent.tool import ToolResult as ToolResult
     from .agent.tool import tool as tool
+    from .agent.working import WorkingMemory as WorkingMemory
+    from .config import AgentConfig as AgentConfig
+    from .extensions.sub_agents import SubAgents as SubAgents
     from .factory import build_agent as build_agent
     from .models.transport import Transport as Transport
     from .notebook.summaries import register_summary as register_summary
+    from .settings import Settings as Settings
 
 __version__ = "0.1.0"
 
@@ -46,6 +52,11 @@ _EXPORTS = {
     "agent.model": ("ModelError",),
     "agent.result": ("TurnResult",),
     "agent.tool": ("Tool", "ToolContext", "ToolError", "ToolResult", "tool"),
+    "agent.manifests": ("AgentType", "Persona"),
+    "agent.working": ("WorkingMemory",),
+    "config": ("AgentConfig",),
+    "extensions.sub_agents": ("SubAgents",),
+    "settings": ("Settings",),
     "factory": ("build_agent",),
     "models.transport": ("Transport",),
     "notebook.summaries": ("register_summary",),

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .agent.approval import Approvals
@@ -12,8 +15,15 @@ from .agent.controls import Budget, Cancellable, Interloper, StepLimit
 from .agent.core import Agent
 from .agent.events import ToolFinished
 from .agent.history import History
+from .agent.manifests import Persona
 from .agent.model import Model
 from .agent.typed_answers import ask_by_typing
+from .agent.working import WorkingMemory
+from .config import AgentConfig
+from .extensions.agent_types import Typed, allows, sees_notebook, sees_project
+from .extensions.sub_agents import FILE_MINER, RESEARCHER, SubAgents
+from .models.route import provider_of
+from .models.transport import Transport
 from .notebook.cell_tools import CellTools
 from .notebook.context import NotebookContext, Told
 from .notebook.inline import InlineCell
@@ -21,11 +31,16 @@ from .notebook.prompt import CELLS_PROMPT, READ_ONLY_PROMPT, SYSTEM_PROMPT
 from .notebook.protocol import Notebook, Place
 from .notebook.tools import KernelTools
 from .notebook.tracebacks import LatestError
-from .notebook.variables import notebook_tools
+from .notebook.variables import defined, notebook_tools, secret_values
 from .replay.inputs import Verdict
 from .replay.record import RecordedTurn
 from .replay.replayer import Replayer
 from .settings import COST_CHECKPOINT, Settings
+from .tools.files import FileTools
+from .tools.searching import SearchTools
+from .tools.shell import Shell
+from .tools.web import WebTools
+from .tools.workspace import Workspace
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -40,6 +55,7 @@ class NotebookParts:
     document: Notebook | None = None
     """The frontend's notebook, if it lets the agent at its cells."""
     place: Place = field(default_factory=Place)
+    path: Path | None = None
 
     @classmethod
     def of_this_shell(cls) -> NotebookParts | None:
@@ -49,22 +65,33 @@ class NotebookParts:
         return cls(shell, LatestError(shell), Told()) if shell else None
 
 
-def _add_notebook(c: Configurator, parts: NotebookParts) -> None:
+def _add_notebook(c: Configurator, parts: NotebookParts, instruct: bool) -> None:
     context = NotebookContext(parts.shell, parts.errors, parts.told, parts.document, parts.place)
     kernel = KernelTools(parts.shell, context, None if parts.document else parts.on_inline_cell)
     c.add_extension(context)
     c.add_extension(kernel)
-    c.append_system_prompt(SYSTEM_PROMPT)
+    c.append_system_prompt(SYSTEM_PROMPT * instruct)
     if parts.document:
         c.add_extension(CellTools(parts.document, parts.place, context, kernel))
         c.append_system_prompt(CELLS_PROMPT)
-    c.add_tools(notebook_tools(parts.shell))
+
+
+def transport_for(settings: Settings, model: str | None = None) -> Transport:
+    """For the settings' model, or another. Only one of the same provider gets the endpoint."""
+    if model in (None, settings.model):
+        window, vision = settings.context_window, settings.vision
+        return Transport(
+            settings.model or "", api_base=settings.api_base, context_window=window, vision=vision
+        )
+    same = provider_of(model or "") == provider_of(settings.model or "")
+    return Transport(model or "", api_base=settings.api_base if same else None)
 
 
 def build_agent(
     *,
     llm: Model,
-    settings: Settings | None = None,
+    config: AgentConfig | None = None,
+    wm_store: WorkingMemory | None = None,
     approvals: Approvals | None = None,
     notebook: NotebookParts | None = None,
     history: History | None = None,
@@ -72,25 +99,45 @@ def build_agent(
     interloper: Interloper | None = None,
     configure: Callable[[Configurator], object] | None = None,
 ) -> Agent:
-    """The agent of `%%agent`. Outside IPython, it has only the tools that `configure` adds."""
-    limits = settings or Settings()
-    policy = approvals or Approvals(limits.approve, ask_by_typing)
+    """The agent of `%%agent`. Outside IPython it has no variables or cells."""
+    config = config or AgentConfig()
+    settings, kind = config.limits, config.kind
+    policy = approvals or Approvals(settings.approve, ask_by_typing)
     notebook = notebook or NotebookParts.of_this_shell()
+    working = wm_store or WorkingMemory()
+    more = list(map(Path, settings.workspace))
+    workspace = Workspace(Path(config.folder), more, (), notebook.path if notebook else None)
 
     def wire(c: Configurator) -> None:
         c.add_extension(policy)
+        personas = [RESEARCHER, FILE_MINER, *settings.personas]
+        if notebook and sees_notebook(kind):
+            _add_notebook(c, notebook, instruct=not kind.prompt)
+        elif notebook:
+            c.add_secrets(lambda: secret_values(notebook.shell.user_ns))
+        c.add_extension(FileTools(workspace, working))
+        c.add_extension(SearchTools(workspace))
+        c.add_extension(Shell(workspace))
+        c.add_extension(WebTools(settings.search, settings.web_allow))
         if notebook:
-            _add_notebook(c, notebook)
-        if limits.approve == "read-only":
+            c.add_tools(notebook_tools(notebook.shell))
+            personas += defined(notebook.shell, Persona)
+        if allows(kind, "agent"):
+            c.add_extension(SubAgents(personas, partial(transport_for, settings)))
+        c.add_extension(Typed(kind))
+        c.append_system_prompt(config.introduction)
+        if settings.approve == "read-only" and sees_project(kind):
             c.append_system_prompt(READ_ONLY_PROMPT)
         if configure:
             configure(c)
 
-    may_exceed = None if limits.max_cost else policy.may_spend_more
+    may_exceed = None if settings.max_cost else policy.may_spend_more
     return Agent(
         llm,
-        step_limit=StepLimit(limits.max_steps),
-        budget=Budget(limits.max_cost or COST_CHECKPOINT, limits.timeout, may_exceed),
+        id=kind.id_prefix
+        + (config.agent_id or (uuid.uuid4().hex[:8] if kind.id_prefix else "agent")),
+        step_limit=StepLimit(settings.max_steps),
+        budget=Budget(settings.max_cost or COST_CHECKPOINT, settings.timeout, may_exceed),
         history=history,
         cancellable=cancellable,
         interloper=interloper,

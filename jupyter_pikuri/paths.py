@@ -23,7 +23,7 @@ def data_folder() -> Path:
     return _home(platformdirs.user_data_path("pikuri", appauthor=False))
 
 
-def write_atomically(path: Path, text: str, shared: bool = False) -> None:
+def write_atomically(path: Path, text: str | bytes, shared: bool = False) -> None:
     """Readers see the old text or the new. A new file is private, or if `shared` as umask says."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o777 if shared else 0o700)
@@ -32,8 +32,8 @@ def write_atomically(path: Path, text: str, shared: bool = False) -> None:
     try:
         if path.exists():
             shutil.copymode(path, temporary)
-        with open(handle, "w", encoding="utf-8", newline="") as file:
-            file.write(text)
+        with open(handle, "wb") as file:
+            file.write(text.encode() if isinstance(text, str) else text)
             file.flush()
             os.fsync(handle)
         os.replace(temporary, path)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import difflib
 import math
 import os
 import tomllib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from . import paths, trust
+from . import paths, trust, values
 from .agent.approval import POLICIES, Policy
+from .agent.manifests import AgentType, Persona
 from .agent.model import Json
+from .agent.text import suggestion
 from .models.route import provider_of
-from .models.transport import check_endpoint
 
 FORMAT = 1
 FILE_NAME = "pikuri.toml"
@@ -27,52 +27,6 @@ Loosens = Callable[[Any, "Settings"], bool]
 
 class SettingsError(ValueError):
     pass
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    known = list(known)
-    close = difflib.get_close_matches(word, known, 1)
-    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known)}."
-
-
-def _text(value: object) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise ValueError("It must be text.")
-    return value.strip()
-
-
-def _url(value: object) -> str:
-    check_endpoint(_text(value))
-    return _text(value)
-
-
-def _one_of(*choices: str) -> Callable[[object], str]:
-    def parse(value: object) -> str:
-        if (word := str(value).strip().lower().replace("_", "-")) not in choices:
-            raise ValueError(f"It must be one of: {', '.join(choices)}.")
-        return word
-
-    return parse
-
-
-def _switch(value: object) -> bool:
-    return _one_of("true", "false", "1", "0")(value) in ("true", "1")
-
-
-def _amount(value: object) -> float:
-    try:
-        number = float(str(value).strip().removeprefix("$"))
-    except ValueError:
-        number = math.nan
-    if not 0 < number < math.inf:
-        raise ValueError("It must be a number above 0, such as 30 or 0.5.")
-    return number
-
-
-def _count(value: object) -> int:
-    if not (text := str(value).strip()).isdecimal() or not int(text):
-        raise ValueError("It must be a whole number above 0.")
-    return int(text)
 
 
 def _always(value: object, own: Settings) -> bool:
@@ -98,47 +52,67 @@ def _setting(
 @dataclass(frozen=True)
 class Settings:
     model: str | None = _setting(
-        None, _text, "A litellm id, `local`, or `local/` and a repo or folder.", _other_provider
+        None,
+        values.text,
+        "A litellm id, `local`, or `local/` and a repo or folder.",
+        _other_provider,
     )
-    api_base: str | None = _setting(None, _url, "The URL of your own server or gateway.", _always)
+    api_base: str | None = _setting(
+        None, values.url, "The URL of your own server or gateway.", _always
+    )
     approve: Policy = _setting(
-        "ask", _one_of(*POLICIES), "`ask`, `all` or `read-only`.", _looser_policy
+        "ask", values.one_of(*POLICIES), "`ask`, `all` or `read-only`.", _looser_policy
     )
     max_steps: int = _setting(
-        50, _count, "Tool calls in one turn.", lambda steps, own: steps > own.max_steps
+        50, values.count, "Tool calls in one turn.", lambda steps, own: steps > own.max_steps
     )
     max_cost: float | None = _setting(
         None,
-        _amount,
+        values.amount,
         f"US dollars for one turn. Unset, a turn asks after every ${COST_CHECKPOINT:g}.",
         lambda cost, own: cost > (own.max_cost or COST_CHECKPOINT),
     )
     timeout: float | None = _setting(
         None,
-        _amount,
+        values.amount,
         "Seconds for one turn, running code and waiting for you included.",
         lambda seconds, own: seconds > (own.timeout or math.inf),
     )
     replay: str = _setting(
         "auto",
-        _one_of(*REPLAY_MODES),
+        values.one_of(*REPLAY_MODES),
         "When a cell that has a record asks the model: `auto`, `refresh`, `replay` or `live`.",
         lambda mode, own: REPLAY_MODES.index(mode) > REPLAY_MODES.index(own.replay),
     )
     notebook: str | None = _setting(
-        None, _text, "The notebook that is running, where the frontend does not say.", _always
+        None, values.text, "The notebook that is running, where the frontend does not say.", _always
     )
     context_window: int | None = _setting(
-        None, _count, "The model's window in tokens, if litellm does not know it."
+        None, values.count, "The model's window in tokens, if litellm does not know it."
     )
     vision: bool | None = _setting(
-        None, _switch, "Whether to send plots to the model. Unset, litellm's table decides."
+        None, values.switch, "Whether to send plots to the model. Unset, litellm's table decides."
+    )
+    workspace: tuple[str, ...] = _setting(
+        (), values.names, "Folders that the agent may use, beside the notebook's.", _always
+    )
+    search: str = _setting(
+        "ddgs", values.engine, "`ddgs`, `brave`, or the URL of a SearXNG server.", _always
+    )
+    web_allow: tuple[str, ...] = _setting(
+        (), values.names, "Private hosts and networks that the web tools may reach.", _always
+    )
+    personas: tuple[Persona, ...] = _setting(
+        (), values.tables(Persona), "Your own kinds of sub-agent.", _always
+    )
+    types: tuple[AgentType, ...] = _setting(
+        (), values.tables(AgentType), "Your own agent types.", _always
     )
     ollama_url: str = _setting(
-        "http://localhost:11434", _url, "Where the model picker looks for Ollama.", _always
+        "http://localhost:11434", values.url, "Where the model picker looks for Ollama.", _always
     )
     llama_cpp_url: str = _setting(
-        "http://localhost:8080", _url, "Where the model picker looks for llama.cpp.", _always
+        "http://localhost:8080", values.url, "Where the model picker looks for llama.cpp.", _always
     )
 
 
@@ -170,7 +144,12 @@ def parse(name: str, value: object, label: str) -> Any:
     try:
         return DECLARED[name].metadata["parse"](value)
     except ValueError as error:
-        shown = "" if name == "api_base" else f" ({value!r})"  # A URL may hold a password.
+        # A URL or a table may hold a password.
+        shown = (
+            ""
+            if isinstance(value, dict) or {"@", "{"} & set(str(value)) or name == "api_base"
+            else f" ({value!r})"
+        )
         raise SettingsError(f"{label} is not valid{shown}. {error}") from None
 
 
@@ -186,15 +165,18 @@ def read_file(path: Path | None) -> tuple[Json, str]:
         raise SettingsError(f"Cannot read {path}: {error}. {hint}") from None
     if (version := table.pop("format", FORMAT)) != FORMAT:
         raise SettingsError(f"{path} has format {version!r}, not {FORMAT}. Upgrade jupyter_pikuri.")
-    values = {}
+    found = {}
     for key, value in table.items():
         if (name := key.replace("-", "_")) not in DECLARED:
             hint = (
                 "Keys belong in the environment." if "key" in name else suggestion(name, DECLARED)
             )
             raise SettingsError(f"{path} has the unknown setting {key!r}. {hint}")
-        values[name] = parse(name, value, f"{key} in {path}")
-    return values, text
+        found[name] = parse(name, value, f"{key} in {path}")
+    if path and "workspace" in found:
+        folders = (path.parent / os.path.expanduser(each) for each in found["workspace"])
+        found["workspace"] = tuple(map(str, folders))
+    return found, text
 
 
 def resolve(
@@ -221,14 +203,21 @@ def resolve(
         withheld = []
     layers = {"user file": user, "project file": project, **stronger}
     origins = {name: origin for origin, layer in layers.items() for name in layer}
-    settings = Settings(**{name: layers[origin][name] for name, origin in origins.items()})
+    chosen = {name: layers[origin][name] for name, origin in origins.items()}
+    for name in (name for name in chosen if DECLARED[name].default == ()):  # Lists add up.
+        chosen[name] = tuple(item for layer in layers.values() for item in layer.get(name, ()))
+    settings = Settings(**chosen)
     if origins.get("api_base", "").endswith("file") and settings.model:
         # An endpoint saved with a model is that provider's: it must not get another's key.
         owner = layers[origins["api_base"]].get("model", settings.model)
         if provider_of(owner) != provider_of(settings.model):
             settings = replace(settings, api_base=None)
             del origins["api_base"]
-    return Resolved(settings, origins, [n for n in withheld if origins.get(n) not in stronger])
+    return Resolved(
+        settings,
+        origins,
+        [n for n in withheld if origins.get(n) not in stronger or DECLARED[n].default == ()],
+    )
 
 
 def _loosening(project: Json, own: Settings) -> list[str]:
@@ -246,13 +235,13 @@ def remember_model(model: str, api_base: str | None = None) -> None:
     remember(model=model, api_base=api_base or (saved.get("api_base") if own_endpoint else None))
 
 
-def remember(**values: str | None) -> None:
+def remember(**changes: str | None) -> None:
     """Change the user's file, keeping the rest of it as they wrote it. None removes a setting."""
     import tomlkit
 
     document = tomlkit.parse(read_file(user_file())[1])
     document["format"] = FORMAT
-    for name, value in values.items():
+    for name, value in changes.items():
         document.pop(name.replace("_", "-"), None)
         document.pop(name, None)
         if value is not None:

@@ -1,14 +1,17 @@
 import os
 import re
 import shutil
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
+from support.agents import Rig
 from support.kernels import Kernel, write_kernelspecs
 from support.lab import BROWSER_FLAGS, Lab, Server, chromium_path
 from support.projects import Project
 from support.provider import Provider
+from support.web import Site
 
 from jupyter_pikuri.agent import calling
 from jupyter_pikuri.models.client import tell_running_hosts
@@ -142,3 +145,34 @@ def lab(browser, lab_server, provider):
     lab = Lab(lab_server, browser.new_page(viewport={"width": 1100, "height": 900}))
     yield lab
     lab.close()
+
+
+@pytest.fixture
+def work(tmp_path):
+    """A workspace, with room beside it for what lies outside."""
+    (tmp_path / "work").mkdir()
+    return tmp_path / "work"
+
+
+@pytest.fixture
+def new_rig(work):
+    rigs = []
+
+    def build(folder=work, **options):
+        rigs.append(Rig(folder, **options))
+        return rigs[-1]
+
+    yield build
+    for each in rigs:
+        each.agent.close()
+
+
+@pytest.fixture
+def rig(new_rig):
+    return new_rig()
+
+
+@pytest.fixture
+def site():
+    with closing(Site()) as site:
+        yield site

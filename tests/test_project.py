@@ -23,6 +23,9 @@ LAYERS = {
     "agent": set(),
     "models": {"agent"},
     "notebook": {"agent"},
+    "sandbox": {"agent"},
+    "tools": {"agent", "paths", "sandbox"},
+    "extensions": {"agent", "paths", "sandbox", "tools", "trust"},
     "replay": {"agent", "notebook", "paths", "trust"},
     "conversations": {"agent", "notebook"},
     "transcript": {"agent", "conversations"},
@@ -41,7 +44,7 @@ def test_the_examples_in_the_docs_run(code):
 def test_the_docs_list_every_setting_flag_and_command(tmp_path):
     settings, magic = ((ROOT / "docs" / page).read_text() for page in ("settings.md", "magic.md"))
     for name, declared in DECLARED.items():
-        default = "" if declared.default is None else f"`{declared.default}`"
+        default = "" if declared.default in (None, ()) else f"`{declared.default}`"
         assert f"| `{name}` | {default} | {declared.metadata['help']} |" in settings
     assert [f for f in FLAGS if f"| `{f}" not in magic] == []
     assert [c for c in COMMANDS if f"| `%agent {c}" not in magic] == []

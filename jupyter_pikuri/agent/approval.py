@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from .configurator import Configurator, Extension, Gate
 from .events import Event, ToolRequested, TurnStarted
 from .model import dollars
-from .result import TurnEnded
+from .result import Halted
 from .tool import AnyTool, Denied
+
+if TYPE_CHECKING:
+    from .core import Agent
 
 Policy = Literal["ask", "all", "read-only"]
 POLICIES: tuple[Policy, ...] = ("ask", "all", "read-only")
@@ -51,7 +55,7 @@ class Approvals(Extension, Gate):
     ) -> None:
         if policy not in POLICIES:
             raise ValueError(f"The policy must be one of {', '.join(POLICIES)}, not {policy!r}.")
-        self._policy = policy
+        self.policy = policy
         self._ask = ask
         self._kernel_grants = set() if kernel_grants is None else kernel_grants
         self._turn_grants: set[str] = set()
@@ -60,29 +64,44 @@ class Approvals(Extension, Gate):
         c.add_gate(self)
         c.add_listener(self._forget_turn)
 
+    def bind(self, agent: Agent) -> None:
+        self._agent = agent
+
+    def for_helper(self) -> Approvals:
+        return copy.copy(self)  # Shallow, so that grants are shared both ways.
+
     def _forget_turn(self, event: Event) -> None:
-        if isinstance(event, TurnStarted):
+        if isinstance(event, TurnStarted) and not self._agent.parent:
             self._turn_grants.clear()
 
-    def offers(self, tool: AnyTool) -> bool:
-        return tool.read_only or self._policy != "read-only"
+    def _is_free(self, tool: AnyTool) -> bool:
+        """A look outward is free only for an agent that has nothing private to take along."""
+        if not tool.read_only or "outbound" not in tool.can:
+            return tool.read_only
+        gates = [gate for gate in self._agent.parts.gates if gate is not self]
+        held = (t for t in self._agent.parts.tools.values() if all(g.offers(t) for g in gates))
+        return not any("private" in each.can for each in held)
 
-    def asks_for(self, tool: AnyTool) -> bool:
-        granted = tool.grant in self._turn_grants | self._kernel_grants
-        return not (tool.read_only or self._policy == "all" or granted)
+    def offers(self, tool: AnyTool) -> bool:
+        return self.policy != "read-only" or self._is_free(tool)
+
+    def asks_for(self, tool: AnyTool, kind: str | None = None) -> bool:
+        granted = (kind or tool.grant) in self._turn_grants | self._kernel_grants
+        return not (self.policy == "all" or granted or self._is_free(tool))
 
     def admit(self, tool: AnyTool, call: ToolRequested) -> str | None:
-        if not self.asks_for(tool):
+        kind = call.proposal.grant or tool.grant
+        if not self.asks_for(tool, kind):
             return None
         text = call.proposal.question
         answer = self._ask(Question(text, _OPTIONS, call.call_id, words_option="n"))
         if answer is None:
             cause = f"{tool.name} needs approval, and nobody is here to ask."
-            raise TurnEnded("failed", f"{cause} Pass --approve all, or set PIKURI_APPROVE=all.")
+            raise Halted("failed", f"{cause} Pass --approve all, or set PIKURI_APPROVE=all.")
         if answer.option == "t":
-            self._turn_grants.add(tool.grant)
+            self._turn_grants.add(kind)
         elif answer.option == "k":
-            self._kernel_grants.add(tool.grant)
+            self._kernel_grants.add(kind)
         elif answer.option != "y":
             words = f" They said: {answer.words}" if answer.words.strip() else ""
             raise Denied(f"The user denied this call, so it did not run.{words}")

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import random
 import time
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING
 
 from .controls import POLL_SECONDS
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 RETRIES = {"busy": 4, "dropped": 4, "unreachable": 1}
 FIRST_DELAY_SECONDS = 0.5
 LONGEST_DELAY_SECONDS = 120
+_BROKEN = Usage(broken_calls=1)
 _jitter = random.Random()  # The global generator is the user's, and may be seeded.
 
 
@@ -28,7 +31,7 @@ class ModelCaller:
         self._agent = agent
         self._pieces: list[str] = []
         self._finish: Finish = "stop"
-        self.usage = Usage()
+        self.replies = 0
         self.text = ""
         """The last whole reply's text."""
 
@@ -41,13 +44,20 @@ class ModelCaller:
         """Get the next reply into the history."""
         agent, name = self._agent, self._agent.transport.name
         agent.check()
-        first_call = not self.usage.calls
+        first_call = not self.replies
         if first_call and agent.budget.needs_price and not agent.transport.info(agent.check).priced:
             cause = f"The price of {name} is unknown, so --max-cost cannot be kept."
             raise TurnEnded("failed", f"{cause} Use --max-steps or --timeout instead.")
-        agent.budget.check_cost(self.usage.cost)
-        reply = self._with_retries(agent.request(with_tools))
-        self.usage += reply.usage
+
+        def call() -> Reply:
+            agent.check_cost()
+            return self._with_retries(agent.request(with_tools))
+
+        wrapped: Callable[[], Reply] = call
+        for wrapper in agent.parts.call_wrappers:
+            wrapped = partial(wrapper, wrapped)
+        reply = wrapped()
+        self.replies += 1
         self.text, self._finish = reply.message.get("content") or "", reply.finish
         calls = agent.history.add_reply(reply, name)
         self._pieces = []
@@ -88,25 +98,28 @@ class ModelCaller:
     def _stream(self, request: Request) -> Reply:
         agent = self._agent
         kind, mask = "text", StreamMask(agent.parts.secrets)
-        usage = self.usage
-        with closing(agent.transport.stream(request, agent.check)) as items:
-            for item in items:
-                if isinstance(item, Reply):
-                    self._show(kind, mask.flush())
-                    self.usage = usage
-                    return item
-                agent.check()
-                if item.kind == "progress":
-                    agent.emit(Progress(agent.id, item.text, item.fraction))
-                    continue
-                if self.usage is usage:  # Until its end comes, this reply counts as broken.
-                    self.usage += Usage(broken_calls=1)
-                if item.kind != kind:
-                    self._show(kind, mask.flush())
-                    kind = item.kind
-                if kind == "text":
-                    self._pieces.append(item.text)
-                self._show(kind, mask.feed(item.text))
+        usage = Usage()
+        try:
+            with closing(agent.transport.stream(request, agent.check)) as items:
+                for item in items:
+                    if isinstance(item, Reply):
+                        usage = item.usage
+                        self._show(kind, mask.flush())
+                        return item
+                    agent.check()
+                    if item.kind == "progress":
+                        agent.emit(Progress(agent.id, item.text, item.fraction))
+                        continue
+                    usage = _BROKEN  # Until its end comes.
+                    if item.kind != kind:
+                        self._show(kind, mask.flush())
+                        kind = item.kind
+                    if kind == "text":
+                        self._pieces.append(item.text)
+                    self._show(kind, mask.feed(item.text))
+        finally:
+            if usage != Usage():
+                agent.charge(agent.transport.name, usage)
         raise ModelError("dropped", f"The reply from {agent.transport.name} broke off.")
 
     def _show(self, kind: str, text: str) -> None:

@@ -10,14 +10,18 @@ from typing import TYPE_CHECKING, Any
 from .controls import Cancellable, Interloper, StepLimit
 from .events import Listener, ToolRequested
 from .history import Call
-from .model import Model
+from .manifests import Persona
+from .model import Message, Model, Reply
+from .result import TurnResult
 from .secrets import Secrets
-from .tool import AnyTool, Prepared, Tool
+from .tool import AnyTool, Prepared, Tool, ToolResult
 
 if TYPE_CHECKING:
     from .core import Agent
 
 log = logging.getLogger("jupyter_pikuri")
+CallWrapper = Callable[[Callable[[], Reply]], Reply]
+ResultFilter = Callable[[AnyTool | None, ToolResult], ToolResult]
 
 
 class Extension:
@@ -50,11 +54,21 @@ class Parts:
     snippets: list[str] = field(default_factory=list)
     contexts: list[Callable[[str], str]] = field(default_factory=list)
     interceptors: list[Callable[[Call], Prepared | None]] = field(default_factory=list)
+    personas: dict[str, Persona] = field(default_factory=dict)
+    views: list[Callable[[list[Message]], list[Message]]] = field(default_factory=list)
+    call_wrappers: list[CallWrapper] = field(default_factory=list)
+    input_filters: list[Callable[[str], str]] = field(default_factory=list)
+    result_filters: list[ResultFilter] = field(default_factory=list)
+    endings: list[Callable[[TurnResult], TurnResult]] = field(default_factory=list)
     gates: list[Gate] = field(default_factory=list)
     extensions: list[Extension] = field(default_factory=list)
     close_handlers: list[Callable[[], object]] = field(default_factory=list)
     secrets: Secrets = field(default_factory=Secrets)
     complete: bool = False
+
+    def for_helper(self) -> Parts:
+        """What may not reach this agent's model may not reach a helper's."""
+        return Parts(secrets=self.secrets, result_filters=list(self.result_filters))
 
     def close(self) -> None:
         while self.close_handlers:
@@ -95,6 +109,10 @@ class Configurator:
         """Add a tool that this agent's own model is never offered and cannot call."""
         _add_to(self._open.sub_agent_tools, tool)
 
+    def add_persona(self, persona: Persona) -> None:
+        """Add a kind of sub-agent, or replace the one of that name."""
+        self._open.personas[persona.name] = persona
+
     def add_listener(self, listener: Listener) -> None:
         self._open.listeners.append(_callable(listener, "add_listener"))
 
@@ -115,6 +133,25 @@ class Configurator:
     def add_interceptor(self, interceptor: Callable[[Call], Prepared | None]) -> None:
         """Answer calls in place of the tools and gates, wherever `interceptor` gives something."""
         self._open.interceptors.append(_callable(interceptor, "add_interceptor"))
+
+    def add_view(self, view: Callable[[list[Message]], list[Message]]) -> None:
+        """Send the model `view(messages)`. The history itself stays whole."""
+        self._open.views.append(_callable(view, "add_view"))
+
+    def wrap_model_calls(self, wrapper: CallWrapper) -> None:
+        """`wrapper(call)` gives the reply. Each `call()` builds a request anew and sends it."""
+        self._open.call_wrappers.append(_callable(wrapper, "wrap_model_calls"))
+
+    def filter_input(self, function: Callable[[str], str]) -> None:
+        """Pass each prompt and each piece of steering through `function`."""
+        self._open.input_filters.append(_callable(function, "filter_input"))
+
+    def filter_results(self, function: ResultFilter) -> None:
+        """Give the model `function(tool, result)` for each call that ran, a helper's too."""
+        self._open.result_filters.append(_callable(function, "filter_results"))
+
+    def filter_ending(self, function: Callable[[TurnResult], TurnResult]) -> None:
+        self._open.endings.append(_callable(function, "filter_ending"))
 
     def add_secrets(self, source: Callable[[], Iterable[str]]) -> None:
         """Mask the values that `source()` gives, beside those of the environment."""

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable
 
 from .model import dollars
-from .result import TurnEnded
+from .result import Halted
 
 POLL_SECONDS = 0.02
 """The longest that any wait goes without looking for a cancellation."""
@@ -34,7 +34,7 @@ class Cancellable:
     def check(self) -> None:
         """End the turn if it was cancelled. Long-running tools should call this often."""
         if self.cancelled:
-            raise TurnEnded("cancelled", "Stopped by the user.")
+            raise Halted("cancelled", "Stopped by the user.")
 
 
 class StepLimit:
@@ -93,18 +93,18 @@ class Budget:
     def check_time(self) -> None:
         if time.monotonic() >= self._deadline:
             reason = f"The time limit of {self.timeout:g} s is spent. Raise --timeout to go on."
-            raise TurnEnded("incomplete", reason)
+            raise Halted("incomplete", reason)
 
     def check_cost(self, spent: float | None) -> None:
         if spent is None and self.needs_price:
             reason = "The last call's cost is unknown, so --max-cost cannot be kept. Drop it."
-            raise TurnEnded("incomplete", reason)
+            raise Halted("incomplete", reason)
         if spent is None or spent < self._allowance:
             return
         if self._may_exceed and self.max_cost and self._may_exceed(spent):
             self._allowance = spent + self.max_cost
             return
-        raise TurnEnded(
+        raise Halted(
             "incomplete",
             f"Spent {dollars(spent)} against a cap of {dollars(self._allowance)}. "
             "Raise --max-cost to go on.",

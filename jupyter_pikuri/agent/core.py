@@ -11,7 +11,7 @@ from .controls import Budget, Cancellable, Interloper, StepLimit
 from .events import Event
 from .history import History
 from .loop import Turn
-from .model import Message, Model, Request
+from .model import Message, Model, Request, Usage
 from .result import TurnResult
 from .text import encodable
 from .tool import AnyTool
@@ -32,8 +32,10 @@ class Agent:
         interloper: Interloper | None = None,
         budget: Budget | None = None,
         history: History | None = None,
+        parent: Agent | None = None,
         configure: Callable[[Configurator], object] | None = None,
     ) -> None:
+        """An agent with a `parent` helps in that one's turn: on its budget, and stopped with it."""
         if not callable(getattr(transport, "stream", None)):
             raise TypeError(f'transport must be like Transport("MODEL"), not {transport!r}.')
         if isinstance(step_limit, int):
@@ -42,12 +44,17 @@ class Agent:
         self.id = id
         self.streaming = streaming
         self.step_limit = step_limit or StepLimit()
-        self.cancellable = cancellable or Cancellable()
+        self.parent = parent
+        self.cancellable: Cancellable = (
+            parent.cancellable if parent else cancellable or Cancellable()
+        )
         self.interloper = interloper or Interloper()
-        self.budget = budget or Budget()
+        self.budget: Budget = parent.budget if parent else budget or Budget()
+        self.spent: dict[str, Usage] = {}
+        """By model, in the current turn. Helpers' calls count too."""
         self.history = history or History()
         self.last_result: TurnResult | None = None
-        self.parts = Parts()
+        self.parts: Parts = parent.parts.for_helper() if parent else Parts()
         self._busy = threading.Lock()
         self._failed_listeners: set[int] = set()
         self._closed = False
@@ -58,7 +65,8 @@ class Agent:
             raise
 
     def _wire(self, prompt: str, configure: Callable[[Configurator], object] | None) -> None:
-        self.parts.secrets.add_source(lambda: [getattr(self.transport, "api_key", None) or ""])
+        if key := getattr(self.transport, "api_key", None):
+            self.parts.secrets.add_source(lambda: [key])
         if configure:
             controls = (self.step_limit, self.cancellable, self.interloper)
             configure(
@@ -76,6 +84,10 @@ class Agent:
         gates = self.parts.gates
         return {n: t for n, t in self.parts.tools.items() if all(g.offers(t) for g in gates)}
 
+    def add_tool(self, tool: AnyTool) -> None:
+        """Add or replace a tool of a built agent. A change of tools costs a miss in the cache."""
+        self.parts.tools[tool.name] = tool
+
     @property
     def last_assistant_content(self) -> str | None:
         return self.last_result.text if self.last_result else None
@@ -83,7 +95,10 @@ class Agent:
     def request(self, with_tools: bool = True) -> Request:
         """What the model would be sent now."""
         system: Message = {"role": "system", "content": self.system_prompt}
-        messages = [system] * bool(self.system_prompt) + self.history.messages
+        messages = self.history.messages
+        for view in self.parts.views:
+            messages = view(messages)
+        messages = [system] * bool(self.system_prompt) + messages
         tools = [tool.schema for tool in self.tools.values()] if with_tools else []
         return Request(messages, tools, self.streaming)
 
@@ -91,6 +106,23 @@ class Agent:
         """A turn's first message: what the model should know, and then the prompt as it is."""
         context = [self.parts.secrets.mask(provide(prompt)) for provide in self.parts.contexts]
         return "\n\n".join(filter(None, [self.history.note, *context, prompt]))
+
+    def filtered(self, text: str) -> str:
+        for function in self.parts.input_filters:
+            text = function(text)
+        return text
+
+    @property
+    def usage(self) -> Usage:
+        return sum(self.spent.values(), Usage())
+
+    def charge(self, model: str, usage: Usage) -> None:
+        self.spent[model] = self.spent.get(model, Usage()) + usage
+        if self.parent:
+            self.parent.charge(model, usage)
+
+    def check_cost(self) -> None:
+        return self.parent.check_cost() if self.parent else self.budget.check_cost(self.usage.cost)
 
     def run_loop(self, user_message: str) -> TurnResult:
         """Run one turn. Look at the result's `status`: only KeyboardInterrupt is raised."""

@@ -21,8 +21,9 @@ from .tool import AnyTool, Denied, Prepared, Proposal, ToolContext, ToolError, T
 if TYPE_CHECKING:
     from .core import Agent
 
-MAX_RESULT_LINES = 200
-MAX_RESULT_BYTES = 12_000
+RESULT_LIMITS = (200, 12_000)
+"""Lines and bytes."""
+LONG_RESULT_LIMITS = (2_000, 40_000)
 _REFRESH_SECONDS = 0.25
 _NUDGE_AFTER = 3
 _NUDGE = "You made this same call three times in a row. Try something else, or answer."
@@ -98,13 +99,14 @@ class Dispatcher:
             status = "error" if result.is_error else "ok"
         except ToolError as error:
             status = "denied" if isinstance(error, Denied) else "error"
-            result = self._failure(attempt, str(error))
+            result = self._failure(attempt, str(error), "It failed.")
         except (KeyboardInterrupt, TurnEnded) as stop:
             denied = isinstance(stop, TurnEnded) and stop.status == "failed"
             self._record(attempt, "denied" if denied else "cancelled", self._cut_short(attempt))
             raise
         except BaseException as error:  # SystemExit and asyncio's CancelledError too.
-            status, result = "error", self._failure(attempt, f"{type(error).__name__}: {error}")
+            status, kind = "error", type(error).__name__
+            result = self._failure(attempt, f"{kind}: {error}", kind)
         return self._record(attempt, status, result)
 
     def _admit(self, attempt: _Attempt) -> Prepared:
@@ -133,7 +135,9 @@ class Dispatcher:
         agent.emit(ToolStarted(agent.id, attempt.call.id, agent.parts.secrets.mask_all(amended)))
         attempt.started = time.monotonic()
         value = prepared.run(
-            ToolContext(attempt.show, agent.check, attempt.log, attempt.flush, amended)
+            ToolContext(
+                attempt.show, agent.check, attempt.log, attempt.flush, amended, attempt.call.id
+            )
         )
         if inspect.isawaitable(value):
             from .awaiting import run_to_end  # Scripts without async tools are spared asyncio.
@@ -156,10 +160,10 @@ class Dispatcher:
         except ValueError as problems:
             raise ToolError(f"Invalid arguments for {call.name}:\n{problems}") from None
 
-    def _failure(self, attempt: _Attempt, text: str) -> ToolResult:
+    def _failure(self, attempt: _Attempt, text: str, kind: str) -> ToolResult:
         attempt.announce()
         attempt.show(stream(text, "stderr"))
-        return ToolResult(text, is_error=True)
+        return ToolResult(text, is_error=True, without_values=kind)
 
     def _cut_short(self, attempt: _Attempt) -> ToolResult:
         if attempt.started is None:
@@ -167,9 +171,9 @@ class Dispatcher:
         attempt.flush()
         outputs = attempt.log.outputs()
         printed = as_displayed("".join(map(output_text, outputs)))
-        text = "Interrupted while running, so it may have had part of its effect."
-        text += f" Output until then:\n{printed}" if printed else ""
-        return ToolResult(text, outputs=outputs, is_error=True)
+        cut = "Interrupted while running, so it may have had part of its effect."
+        text = f"{cut} Output until then:\n{printed}" if printed else cut
+        return ToolResult(text, outputs=outputs, is_error=True, without_values=cut)
 
     def _record(self, attempt: _Attempt, status: StepStatus, result: ToolResult) -> Step:
         agent, call, secrets = self._agent, attempt.call, self._agent.parts.secrets
@@ -177,24 +181,38 @@ class Dispatcher:
         secrets.refresh()  # The call may have loaded a key.
         attempt.announce()
         attempt.flush()
-        text = secrets.mask(result.text)
         outputs: Sequence[Output] | None = result.outputs
         if outputs is None:
             if not attempt.log.outputs():
-                attempt.log.add(stream(text))
+                attempt.log.add(stream(secrets.mask(result.text)))
             outputs = attempt.log.outputs()
-        text = clip(text, MAX_RESULT_LINES, MAX_RESULT_BYTES) if text.strip() else "(no output)"
+        for function in agent.parts.result_filters if attempt.started is not None else ():
+            result = function(agent.parts.tools.get(call.name), result)
+        status = "error" if result.is_error and status == "ok" else status
+        text, limits = (
+            secrets.mask(result.text),
+            LONG_RESULT_LIMITS if result.long else RESULT_LIMITS,
+        )
+        text = clip(text, *limits) if text.strip() else "(no output)"
         if result.is_error:
             text = f"Error: {text}"
         if attempt.amended is not None:
-            code = clip(secrets.mask(attempt.amended), MAX_RESULT_LINES, MAX_RESULT_BYTES)
+            code = clip(secrets.mask(attempt.amended), *RESULT_LIMITS)
             text += f"\n[The user changed the code before allowing it:]\n{code}"
         arguments = secrets.mask_all(call.arguments)
         earlier = [(step.name, step.arguments) for step in self.steps[1 - _NUDGE_AFTER :]]
         repeats = status != "skipped" and earlier == [(call.name, arguments)] * (_NUDGE_AFTER - 1)
         nudge = f"\n\n{tagged('notice', _NUDGE)}" if repeats else ""
         agent.history.add_result(call.id, text + nudge, result.images)
-        step = Step(call.id, call.name, arguments, status, text, seconds)
+        step = Step(
+            call.id,
+            call.name,
+            arguments,
+            status,
+            text,
+            seconds,
+            secrets.mask_all(list(result.sources)),
+        )
         self.steps.append(step)
         agent.emit(ToolFinished(agent.id, step, secrets.mask_all(list(outputs))))
         if repeats:

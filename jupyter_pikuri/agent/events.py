@@ -93,6 +93,14 @@ class Changed(Event):
 
 
 @dataclass(frozen=True)
+class Nested(Event):
+    """An event of the helper that a call started."""
+
+    call_id: str
+    event: Event
+
+
+@dataclass(frozen=True)
 class Steered(Event):
     text: str
 
@@ -116,6 +124,10 @@ class TurnFinished(Event):
     result: TurnResult
     kept: bool
     """False if the turn failed before any reply, and so left the conversation as it was."""
+
+
+def innermost(event: Event) -> Event:
+    return innermost(event.event) if isinstance(event, Nested) else event
 
 
 Listener = Callable[[Event], None]

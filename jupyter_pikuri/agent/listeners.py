@@ -62,7 +62,7 @@ class TokenLogListener:
         self.total = Usage()
 
     def __call__(self, event: Event) -> None:
-        if isinstance(event, events.ReplyFinished):
+        if isinstance(event := events.innermost(event), events.ReplyFinished):
             self.total += event.usage
             log.info("%s on %s: %s", event.agent_id, event.model, event.usage)
 
@@ -80,6 +80,7 @@ class TerminalListener:
         self._live = False
         self._progress = ""
         self._model = ""
+        self._within = ""
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -96,9 +97,14 @@ class TerminalListener:
                     self._line(f"[{self._progress}]")
             case events.Retrying() | events.Notice() | events.Steered() | events.Replayed():
                 self._line(f"[{event.text}]")
+            case events.Nested(event=inner):
+                if isinstance(inner, events.ToolRequested | events.ToolFinished | events.Notice):
+                    self._within = f"{inner.agent_id}: "
+                    self(inner)
+                    self._within = ""
             case events.ToolRequested():
                 self._live = False
-                self._line(f"> {event.name}")
+                self._line(f"> {self._within}{event.name} {event.proposal.label}".rstrip())
                 self._line(call_source(event), "  | ")
             case events.ToolOutput():
                 self._live = True
@@ -111,7 +117,8 @@ class TerminalListener:
             case events.TurnFinished(result=result):
                 if result.usage.calls:
                     calls = count(result.usage.calls, "model call")
-                    self._line(f"-- {self._model} · {calls} · {result.usage}")
+                    sources = ", ".join(result.sources)
+                    self._line(f"-- {self._model} · {calls} · {result.usage} · from {sources}")
                 self._line(result.reason if self._ending else "")
 
     def _line(self, text: str, indent: str = "") -> None:

@@ -9,7 +9,7 @@ from .dispatch import Dispatcher
 from .events import Steered, TurnFinished, TurnStarted
 from .history import Call, tagged
 from .model import ModelError
-from .result import TurnEnded, TurnResult, TurnStatus
+from .result import Halted, TurnEnded, TurnResult, TurnStatus
 from .text import count, one_line
 
 if TYPE_CHECKING:
@@ -34,7 +34,10 @@ class Turn:
             self._begin(prompt)
             self._loop()
         except TurnEnded as ended:
-            return self._finish(ended.status, ended.reason)
+            result = self._finish(ended.status, ended.reason)
+            if isinstance(ended, Halted) and self._agent.parent:
+                raise
+            return result
         except ModelError as error:
             error = ModelError(error.kind, self._mask(error.message), error.retry_after)
             return self._finish("failed", error.message, error)
@@ -51,12 +54,13 @@ class Turn:
 
     def _begin(self, prompt: str) -> None:
         agent = self._agent
-        agent.last_result = None
-        agent.budget.start()
+        agent.last_result, agent.spent = None, {}
+        if not agent.parent:
+            agent.budget.start()
         agent.parts.secrets.refresh()
         agent.emit(TurnStarted(agent.id, self._mask(prompt), agent.transport.name))
         agent.check()
-        self._history.add_user(agent.opening(prompt))
+        self._history.add_user(agent.opening(agent.filtered(prompt)))
 
     def _loop(self) -> None:
         failed_rounds = 0
@@ -83,7 +87,7 @@ class Turn:
         texts = self._agent.interloper.drain()
         for text in texts:
             self._agent.emit(Steered(self._agent.id, self._mask(text)))
-        return [tagged("steering", text) for text in texts]
+        return [tagged("steering", self._agent.filtered(text)) for text in texts]
 
     def _wrap_up(self) -> None:
         self._history.add_user("\n\n".join([*self._steering(), tagged("notice", _WRAP_UP)]))
@@ -94,7 +98,7 @@ class Turn:
     def _finish(self, status: TurnStatus, why: str, error: Exception | None = None) -> TurnResult:
         agent, history, why = self._agent, self._history, " ".join(self._mask(why).split())
         # A prompt that the provider refused would make it refuse every later request too.
-        refused = status == "failed" and not self._model.usage.calls
+        refused = status == "failed" and not self._model.replies
         kept = not refused and len(history.messages) > self._start
         if kept:
             if isinstance(error, ModelError) and error.kind in ("rejected", "overflow"):
@@ -107,7 +111,9 @@ class Turn:
         else:
             del history.messages[self._start :]
         text = self._mask(self._model.partial_text or self._model.text)
-        result = TurnResult(text, status, self._tools.steps, self._model.usage, why, error)
+        result = TurnResult(text, status, self._tools.steps, agent.usage, why, error, agent.spent)
+        for ending in agent.parts.endings:
+            result = ending(result)
         agent.last_result = result
         agent.emit(TurnFinished(agent.id, result, kept))
         return result

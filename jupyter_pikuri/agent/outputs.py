@@ -23,6 +23,10 @@ def stream(text: str, name: str = "stdout") -> Output:
     return {"output_type": "stream", "name": name, "text": text}
 
 
+def markdown(text: str) -> Output:
+    return {"output_type": "display_data", "data": {"text/markdown": text}, "metadata": {}}
+
+
 def note(text: str) -> Output:
     """A remark on a call, which stays in sight when the call's card is closed."""
     return stream(text, "note")

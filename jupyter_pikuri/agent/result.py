@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, fields
+from importlib import import_module
+from typing import Any, Literal
 
 from .model import Json, Usage
 
 TurnStatus = Literal["done", "incomplete", "cancelled", "failed"]
 StepStatus = Literal["ok", "error", "denied", "cancelled", "skipped"]
+TOOL_OUTPUT, MODEL_KNOWLEDGE, WEB = "tool output", "model knowledge", "web: "
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Step:
     status: StepStatus
     result: str
     seconds: float = 0.0
+    sources: list[str] = field(default_factory=lambda: [TOOL_OUTPUT])
+    """What an answer that uses this result rests on."""
 
 
 @dataclass(frozen=True)
@@ -32,11 +36,18 @@ class TurnResult:
     reason: str = ""
     """Cause and remedy, unless the turn is done."""
     error: Exception | None = field(default=None, repr=False, compare=False)
+    usage_by_model: dict[str, Usage] = field(default_factory=dict, repr=False)
 
     @property
     def sources(self) -> list[str]:
-        used_tools = any(step.status == "ok" for step in self.steps)
-        return ["tool output" if used_tools else "model knowledge"]
+        """`web: URL` and `tool output`, from the calls that succeeded. Else `model knowledge`."""
+        used = (source for step in self.steps if step.status == "ok" for source in step.sources)
+        return list(dict.fromkeys(used)) or [MODEL_KNOWLEDGE]
+
+    def to_dataframe(self) -> Any:
+        """The tool calls as a pandas DataFrame, one to a row."""
+        columns = [each.name for each in fields(Step)]
+        return import_module("pandas").DataFrame(list(map(vars, self.steps)), columns=columns)
 
     def __str__(self) -> str:
         return self.text
@@ -49,3 +60,7 @@ class TurnEnded(BaseException):
         super().__init__(reason)
         self.status = status
         self.reason = reason
+
+
+class Halted(TurnEnded):
+    """Also ends the turns of the agents that this one works for."""

@@ -6,18 +6,22 @@ import functools
 import inspect
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypeVar, overload
 
 from .model import Check, Json
 from .outputs import Output, OutputLog
+from .result import TOOL_OUTPUT
 
 if TYPE_CHECKING:
     from .arguments import Arguments
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Capability = Literal["private", "untrusted", "outbound"]
+"""Reading the user's data, taking in text that anyone may have written, and sending data out."""
+CAPABILITIES: tuple[Capability, ...] = ("private", "untrusted", "outbound")
 VALID_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 
 
@@ -38,6 +42,11 @@ class ToolResult:
     outputs: Sequence[Output] | None = None
     """What the person sees. By default: the live output if there was any, else `text`."""
     is_error: bool = False
+    sources: Sequence[str] = (TOOL_OUTPUT,)
+    long: bool = False
+    """A document, of which the model gets more than of a program's output."""
+    without_values: str | None = None
+    """What the model may read of a private result when it must see no data."""
 
     @classmethod
     def of(cls, value: object) -> ToolResult:
@@ -64,6 +73,12 @@ class ToolContext:
     """Bring `log` up to date."""
     amended: str | None = None
     """The code as the person changed it before they allowed the call."""
+    call_id: str = ""
+
+    @classmethod
+    def unseen(cls, check: Check = lambda: None) -> ToolContext:
+        log = OutputLog()
+        return cls(log.add, check, log, lambda: None)
 
 
 @dataclass(frozen=True)
@@ -85,6 +100,10 @@ class Proposal:
     """It does not run: its outcome comes from a record."""
     harmless: bool = False
     """This call runs and changes nothing, so it needs no approval."""
+    grant: str | None = None
+    """The kind of action that this call is, if it goes beyond that of its tool."""
+    label: str = ""
+    """What it acts on, and anything to beware of. It stays in sight on the card."""
 
 
 @dataclass(frozen=True)
@@ -103,18 +122,24 @@ class Tool(Generic[P, R]):
         function: Callable[P, R],
         *,
         name: str | None = None,
+        description: str | None = None,
         read_only: bool = False,
         grant: str | None = None,
         propose: Callable[[Json], Proposal] | None = None,
+        can: Collection[Capability] | None = None,
     ) -> None:
         functools.update_wrapper(self, function)
         self.function = function
         self.name: str = name or getattr(function, "__name__", "")
+        self.description = description
         self.read_only = read_only
         self.grant = grant or self.name
         """The kind of action that a lasting approval of this tool covers."""
         self.propose = propose
         """Describes a call before approval, or refuses it with a `ToolError`."""
+        self.can = frozenset(CAPABILITIES[: 2 if read_only else 3] if can is None else can)
+        if not self.can <= set(CAPABILITIES):
+            raise ValueError(f"`can` takes a list with any of: {', '.join(CAPABILITIES)}.")
         if not VALID_NAME.fullmatch(self.name):
             raise ValueError(
                 f"Providers refuse the tool name {self.name!r}. Use @tool(name=...) with up to 64 "
@@ -128,9 +153,11 @@ class Tool(Generic[P, R]):
         if instance is None:
             return self
         method = self.function.__get__(instance, owner)
-        return Tool(
-            method, name=self.name, read_only=self.read_only, grant=self.grant, propose=self.propose
-        )
+        same = {
+            key: vars(self)[key]
+            for key in ("name", "description", "read_only", "grant", "propose", "can")
+        }
+        return Tool(method, **same)
 
     def __repr__(self) -> str:
         return f"<tool {self.name}{inspect.signature(self.function)}>"
@@ -143,7 +170,10 @@ class Tool(Generic[P, R]):
 
     @functools.cached_property
     def schema(self) -> Json:
-        described = {"description": self.arguments.description, "parameters": self.arguments.schema}
+        described = {
+            "description": self.description or self.arguments.description,
+            "parameters": self.arguments.schema,
+        }
         return {"type": "function", "function": {"name": self.name, **described}}
 
 
@@ -154,7 +184,7 @@ AnyTool = Tool[..., Any]
 def tool(function: Callable[P, R], /) -> Tool[P, R]: ...
 @overload
 def tool(
-    *, name: str | None = None, read_only: bool = False
+    *, name: str | None = None, read_only: bool = False, can: Collection[Capability] | None = None
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(
     function: Callable[..., Any] | None = None,
@@ -162,14 +192,17 @@ def tool(
     *,
     name: str | None = None,
     read_only: bool = False,
+    can: Collection[Capability] | None = None,
 ) -> Any:
     """Make a tool of a function, sync or async, from its type hints and docstring.
 
-    In a notebook each call asks for approval, unless the tool is declared `read_only`.
+    In a notebook each call asks for approval, unless the tool is declared `read_only`. `can` lists
+    which of "private", "untrusted" and "outbound" apply: by default all, or for a read-only tool
+    the first two.
     """
 
     def decorate(function: Callable[..., Any]) -> AnyTool:
-        made = Tool(function, name=name, read_only=read_only)
+        made = Tool(function, name=name, read_only=read_only, can=can)
         _ = made.schema  # A bad signature should fail here, not in the middle of a turn.
         return made
 

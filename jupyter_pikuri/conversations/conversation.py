@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -12,6 +13,7 @@ from ..agent.history import History, tagged
 from ..agent.model import Json, Message, Usage
 from ..agent.result import TurnResult
 from ..agent.text import one_line
+from ..agent.working import WorkingMemory
 from ..notebook.context import Told
 from ..notebook.inline import InlineCell
 from .serial import event_from_json, event_to_json
@@ -80,6 +82,7 @@ class Conversation:
         self.turns: list[Turn] = []
         self.history = History()
         self.told = Told()
+        self.working = WorkingMemory()
         self.inline_cells: list[InlineCell] = []
         """Those of the last turn that had any."""
         self.inline_turn = ""
@@ -108,6 +111,16 @@ class Conversation:
         self.turns, self.told = turns, Told()
         messages = [message for turn in turns for message in turn.messages]
         self.history = History(messages, self.history.note if turns else "")
+        self.working = WorkingMemory(**copy.deepcopy(self._kept_working()))
+
+    def _kept_working(self) -> Json:
+        return next((t.facts["working"] for t in reversed(self.turns) if "working" in t.facts), {})
+
+    def keep_working(self, mask: Callable[[Json], Json]) -> None:
+        """Store the working memory with the last turn, if it has changed."""
+        now = mask(self.working.lasting())
+        if self.turns and now != (self._kept_working() or WorkingMemory().lasting()):
+            self.mark(self.turns[-1], working=now)
 
     def tell(self, notice: str) -> None:
         """Have the model told something before its next prompt."""

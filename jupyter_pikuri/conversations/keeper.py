@@ -31,7 +31,7 @@ class TurnKeeper(Extension):
         self._agent = agent
 
     def _hear(self, event: events.Event) -> None:
-        if isinstance(event, events.ToolOutput | events.Progress):
+        if isinstance(events.innermost(event), events.ToolOutput | events.Progress):
             return  # The call's result holds its outputs.
         if self._deltas and type(event) is not type(self._deltas[0]):
             self._keep(replace(self._deltas[0], text="".join(d.text for d in self._deltas)))
@@ -51,6 +51,8 @@ class TurnKeeper(Extension):
         self._keep(event)
         if not isinstance(event, events.ToolRequested):  # The next event comes at once.
             self._save()
+        if isinstance(event, events.TurnFinished) and event.kept:
+            self._conversation.keep_working(self._agent.parts.secrets.mask_all)
 
     def _drop_withdrawn(self, messages: list[Json]) -> None:
         pairs = enumerate(zip(self._turn.messages, messages, strict=False))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from typing import Any
 
 from ..agent import events
@@ -12,6 +12,11 @@ from ..agent.tool import Proposal
 
 
 def plain(value: Any) -> Any:
+    if isinstance(value, events.Nested):
+        return {**vars(value), "event": "Nested", "inner": event_to_json(value.event)}
+    if isinstance(value, TurnResult):
+        by_model = {model: vars(usage) for model, usage in value.usage_by_model.items()}
+        value = replace(value, usage_by_model=by_model)  # type: ignore[arg-type]
     if is_dataclass(value):
         return {name: plain(item) for name, item in vars(value).items() if name != "error"}
     return [plain(item) for item in value] if isinstance(value, list) else value
@@ -23,7 +28,9 @@ def event_to_json(event: events.Event) -> Json:
 
 def result_from_json(data: Json) -> TurnResult:
     steps = [Step(**step) for step in data["steps"]]
-    return TurnResult(**{**data, "steps": steps, "usage": Usage(**data["usage"])})
+    by_model = {model: Usage(**usage) for model, usage in data.get("usage_by_model", {}).items()}
+    parsed: Json = {"steps": steps, "usage": Usage(**data["usage"]), "usage_by_model": by_model}
+    return TurnResult(**data | parsed)
 
 
 def event_from_json(data: Json) -> events.Event:
@@ -32,6 +39,8 @@ def event_from_json(data: Json) -> events.Event:
     for name, nested in (("usage", Usage), ("step", Step), ("proposal", Proposal)):
         if name in fields:
             fields[name] = nested(**fields[name])
+    if "inner" in fields:
+        fields["event"] = event_from_json(fields.pop("inner"))
     if "result" in fields:
         fields["result"] = result_from_json(fields["result"])
     return kind(**fields)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,8 +13,9 @@ from ..agent.approval import Approvals
 from ..agent.core import Agent
 from ..agent.history import message_text
 from ..agent.model import Usage
-from ..agent.text import count, one_line
+from ..agent.text import count, one_line, table
 from ..conversations.conversation import Conversation
+from ..extensions.exposure import describe_agents
 from ..factory import NotebookParts, build_agent
 from ..models.transport import Transport
 from ..notebook.inline import as_one_cell
@@ -21,6 +23,7 @@ from ..notebook.protocol import NoAnswer, Place
 from ..notebook.undo import undo
 from ..replay.digests import text_digest
 from ..settings import FILE_NAME, project_file, read_file, remember_model, user_file
+from ..tools.changes import undo_files
 from .failures import AgentError
 from .flags import FLAGS, Options
 from .frontends import Frontend
@@ -45,7 +48,7 @@ class Command:
 
     @property
     def conversation(self) -> Conversation:
-        return self.session.conversation(self.options.name, self.frontend)
+        return self.session.conversation(self.options.conversation, self.frontend)
 
     def notebook(self) -> RemoteNotebook | None:
         pump = self.session.channel.tap.pump
@@ -95,18 +98,14 @@ def _command(function: Callable[[Command], str]) -> Callable[[Command], str]:
     return function
 
 
-def _table(rows: list[tuple[str, str]]) -> str:
-    width = max((len(label) for label, _ in rows), default=0)
-    return "\n".join(f"{label:{width}}  {text}".rstrip() for label, text in rows)
-
-
-def _idle_agent(c: Command) -> tuple[Agent, Approvals]:
+def _idle_agent(c: Command) -> Agent:
     """The agent that the next turn would have."""
     settings, conversation = c.session.resolve(c.options).settings, c.conversation
     approvals = Approvals(settings.approve, kernel_grants=c.session.grants)
-    agent = build_agent(
+    return build_agent(
         llm=Transport(settings.model or "unset"),
-        settings=settings,
+        config=c.session.agent_config(c.options, settings, c.frontend.path if c.frontend else None),
+        wm_store=copy.deepcopy(conversation.working),
         approvals=approvals,
         notebook=NotebookParts(
             c.session.shell,
@@ -117,7 +116,6 @@ def _idle_agent(c: Command) -> tuple[Agent, Approvals]:
         ),
         history=conversation.history,
     )
-    return agent, approvals
 
 
 @_command
@@ -127,6 +125,8 @@ def status(c: Command) -> str:
     rows = [("jupyter_pikuri", __version__)]
     for name, value in vars(resolved.settings).items():
         if name in resolved.origins or name in ("model", "approve", "max_steps"):
+            listed = isinstance(value, tuple)
+            value = ", ".join(getattr(each, "name", each) for each in value) if listed else value
             rows.append((name, f"{value} ({resolved.origins.get(name, 'default')})"))
     if resolved.withheld:
         rows.append(("not trusted", f"{', '.join(resolved.withheld)} in {FILE_NAME}"))
@@ -136,7 +136,7 @@ def status(c: Command) -> str:
     for name in c.session.conversation_names(c.frontend):
         turns = c.session.conversation(name, c.frontend).turns
         rows.append(("conversation", f"{name}, {count(len(turns), 'turn')}"))
-    return _table(rows)
+    return table(rows)
 
 
 @_command
@@ -151,7 +151,7 @@ def model(c: Command) -> str:
     settings = c.session.resolve(c.options).settings
     if not name:
         found = find_models(settings.ollama_url, settings.llama_cpp_url)
-        listing = _table([(f"  {choice.model}", choice.note) for choice in found]) or "  none"
+        listing = table([(f"  {choice.model}", choice.note) for choice in found]) or "  none"
         return f"Model: {settings.model or 'not set'}\nFound here:\n{listing}"
     c.session.config.model = name
     if save:
@@ -177,11 +177,11 @@ def delete(c: Command) -> str:
 
 @_command
 def undo_(c: Command) -> str:
-    """Take back the last turn's changes to cells. Variables are not rolled back."""
+    """Take back the last turn's changes to cells and files. Variables are not rolled back."""
     if not c.is_first_run():
         return "This cell has run before, so it undoes nothing. To undo a turn, use a new cell."
     turn_id = c.options.text
-    names = c.session.conversation_names(c.frontend) if turn_id else [c.options.name]
+    names = c.session.conversation_names(c.frontend) if turn_id else [c.options.conversation]
     conversations = [c.session.conversation(name, c.frontend) for name in names]
     turns = [(conversation, turn) for conversation in conversations for turn in conversation.turns]
     open_turns = [
@@ -190,16 +190,23 @@ def undo_(c: Command) -> str:
         if turn.changes and "undone" not in turn.facts and turn_id in ("", turn.id)
     ]
     if not open_turns:
-        return "There are no changes to cells to undo."
+        return "There are no changes to cells or files to undo."
     conversation, turn = open_turns[-1]
-    try:
-        if not (notebook := c.notebook()):
-            raise NoAnswer("Undo needs the notebook open in JupyterLab.")
-        report = undo(notebook, turn.changes)
-    except NoAnswer as error:
-        raise AgentError(f"{error} Try again.") from None
+    files = [change for change in turn.changes if change["kind"] == "file"]
+    reports = []
+    if cells := [change for change in turn.changes if change["kind"] != "file"]:
+        try:
+            if not (notebook := c.notebook()):
+                raise NoAnswer("Undo needs the notebook open in JupyterLab.")
+            reports.append(undo(notebook, cells))
+        except NoAnswer as error:
+            raise AgentError(f"{error} Try again.") from None
+    reports += [undo_files(files)] if files else []
+    report = " ".join([*reports, "Variables are not rolled back."])
+    if turn.result and any(step.name == "bash" for step in turn.result.steps):
+        report += " Nor is what shell commands did."
     if turn.facts.get("undo_lost"):
-        report += " A change to a cell that holds a key was not stored, so it stays."
+        report += " A change to a cell or file that holds a key was not stored, so it stays."
     report += c.change_record(turn.id)
     conversation.mark(turn, undone=report)
     conversation.tell(f"The user undid your turn {one_line(turn.prompt, 60)!r}. {report}")
@@ -256,27 +263,20 @@ def cost(c: Command) -> str:
     for name, result in c.session.spending:
         totals[name] = totals.get(name, Usage()) + result.usage
     totals["total"] = sum(totals.values(), Usage())
-    return _table([(n, f"{count(u.calls, 'call')} · {u}") for n, u in totals.items()])
+    return table([(n, f"{count(u.calls, 'call')} · {u}") for n, u in totals.items()])
 
 
 @_command
 def tools(c: Command) -> str:
-    """Show the tools, and which of them ask first."""
-    agent, approvals = _idle_agent(c)
-    rows = []
-    with agent:
-        for name, tool in agent.parts.tools.items():
-            asks = "asks" if approvals.asks_for(tool) else "free"
-            what = one_line(tool.schema["function"]["description"].partition(". ")[0], 80)
-            rows.append((name, f"{asks if approvals.offers(tool) else 'off '}  {what}"))
-    return _table(rows)
+    """Show each agent's tools, what they can do, and which of them ask first."""
+    with _idle_agent(c) as agent:
+        return describe_agents(agent)
 
 
 @_command
 def context(c: Command) -> str:
     """Show all that the next request would hold, for a prompt if you give one."""
-    agent, _ = _idle_agent(c)
-    with agent:
+    with _idle_agent(c) as agent:
         request, opening = agent.request(), agent.opening(c.options.text)
     parts = [f"[tools]\n{json.dumps(request.tools, ensure_ascii=False)}"]
     for message in [*request.messages, {"role": "user", "content": opening}]:
@@ -295,15 +295,15 @@ def trust_(c: Command) -> str:
         raise AgentError(f"There is no {FILE_NAME} in this folder or above it.")
     values, text = read_file(path)
     trust.grant(path, text)
-    listing = _table([(f"  {name}", str(value)) for name, value in values.items()])
+    listing = table([(f"  {name}", str(value)) for name, value in values.items()])
     return f"Trusted {path} until it changes:\n{listing}"
 
 
 @_command
 def help_(c: Command) -> str:
     """Show this help."""
-    flags = _table([(f"  {flag} {value}", text) for flag, (value, text) in FLAGS.items()])
-    commands = _table([(f"  {name}", f.__doc__ or "") for name, f in COMMANDS.items()])
+    flags = table([(f"  {flag} {value}", text) for flag, (value, text) in FLAGS.items()])
+    commands = table([(f"  {name}", f.__doc__ or "") for name, f in COMMANDS.items()])
     return (
         f"%%agent [FLAGS]\nYour prompt. @name attaches a variable or a file.\n\n{flags}\n\n"
         f"%agent COMMAND [FLAGS]\n\n{commands}"

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import keyword
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from ..settings import DECLARED, suggestion
+from ..agent.text import suggestion
+from ..settings import DECLARED
 from .failures import AgentError
 
-AGENT_TYPES = ("notebook",)
 _SETTINGS = {"model": "M", "approve": "POLICY", "max_steps": "N", "max_cost": "USD", "timeout": "S"}
 FLAGS = {
     **{
@@ -17,7 +17,7 @@ FLAGS = {
         for name, value in _SETTINGS.items()
     },
     "--name": ("N", "A separate conversation."),
-    "--type": ("T", f"The agent type: {', '.join(f'`{name}`' for name in AGENT_TYPES)}."),
+    "--type": ("T", "The agent type: `notebook`, `assistant` or one of your own."),
     "--out": ("VAR", "Store the `TurnResult` in this variable."),
     "--fresh": ("", "Ask the model once more, although the cell has a record."),
 }
@@ -37,6 +37,15 @@ class Options:
     """What follows the flags on the line."""
     error: str | None = None
     """For `%agent fix`: a digest of the latest error, or empty if there is none."""
+
+    def __post_init__(self) -> None:
+        if ":" in self.name:  # As `conversation` spells it.
+            self.type, _, self.name = self.name.partition(":")
+
+    @property
+    def conversation(self) -> str:
+        """Types share no conversation, as one may hold what another must not see."""
+        return self.name if self.type == Options.type else f"{self.type}:{self.name}"
 
     def prompt(self, body: str) -> str:
         return "\n".join(part for part in (self.text, body) if part.strip())
@@ -72,7 +81,7 @@ def parse_flags(line: str) -> Options:
             setattr(options, name, value)
     options.text = line[at:].strip()
     _check(options)
-    return options
+    return replace(options)
 
 
 def _check(options: Options) -> None:
@@ -82,8 +91,6 @@ def _check(options: Options) -> None:
     )
     if late := next((word for word in words if word in FLAGS), None):
         raise AgentError(f"Write {late} with two hyphens, before any of the prompt.")
-    if options.type not in AGENT_TYPES:
-        raise AgentError(f"There is no agent type {options.type}. Known: {', '.join(AGENT_TYPES)}.")
     if options.out is not None and (
         not options.out.isidentifier() or keyword.iskeyword(options.out)
     ):

@@ -86,7 +86,7 @@ class LiveTurn:
                 card = self.transcript.card(asking.question.call_id)
                 if card and card.call.proposal.amendable:
                     self._amended[asked] = str(message["code"])
-                    card.amend(self._amended[asked])
+                    self.transcript.amend(asking.question.call_id, self._amended[asked])
                     self.redraw()
             case "steer":
                 self.steer(str(message["text"]))

@@ -25,6 +25,7 @@ class Located:
     place: RecordPlace
     cells: list[Cell]
     cell_id: str
+    path: Path
 
 
 @dataclass
@@ -60,14 +61,20 @@ class Locator:
         if frontend and document and request.cell_id:
             cells = document.first_cells()
             if not frontend.remembers:
-                return Located(RemoteRecord(document, frontend.path), cells, request.cell_id)
+                return Located(
+                    RemoteRecord(document, frontend.path), cells, request.cell_id, frontend.path
+                )
             ids = [cell.id for cell in cells]
             file = RecordFile(frontend.path, frontend.notebook, frontend.former_path, ids)
-            return Located(file, cells, request.cell_id) if frontend.path.is_file() else None
+            return (
+                Located(file, cells, request.cell_id, frontend.path)
+                if frontend.path.is_file()
+                else None
+            )
         if not (saved := self._find_saved(request, frontend, named)):
             return None
         file = RecordFile(saved.path, saved.id, cell_ids=[cell.id for cell in saved.cells])
-        return Located(file, saved.cells, self._cell_in(saved, request))
+        return Located(file, saved.cells, self._cell_in(saved, request), saved.path)
 
     def _find_saved(
         self, request: ExecuteRequest, frontend: Frontend | None, named: str | None

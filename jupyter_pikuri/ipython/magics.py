@@ -9,16 +9,16 @@ from IPython.core.completer import CompletionContext, SimpleCompletion, context_
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
 
 from ..agent.approval import POLICIES
-from ..agent.text import without_escapes
+from ..agent.text import suggestion, without_escapes
 from ..agent.tool import ToolError
 from ..conversations.store import StoreError
+from ..factory import transport_for
 from ..models import client
-from ..settings import SettingsError, suggestion
+from ..settings import SettingsError
 from .commands import COMMANDS, TAKE_TEXT, Command
 from .failures import AgentError
-from .flags import AGENT_TYPES, FLAGS, Options, call_magic_directly, parse_flags
+from .flags import FLAGS, Options, call_magic_directly, parse_flags
 from .kernel import current_request
-from .picker import transport_for
 from .session import Session
 from .sidebar import Sidebar
 from .turns import TurnRun
@@ -78,7 +78,7 @@ class AgentMagics(Magics):
         if before and before[0] in ("%agent", "%%agent"):
             values = {
                 "--approve": POLICIES,
-                "--type": AGENT_TYPES,
+                "--type": self.session.type_names(),
                 "--name": self.session.conversation_names(self.session.frontend()),
             }
             takes_value = FLAGS.get(before[-1], [""])[0]

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from ..agent.approval import Ask, Question
 from ..agent.model import Check
+from ..factory import transport_for
 from ..models.route import DEFAULT_LOCAL_REPO, DEFAULT_LOCAL_SIZE
-from ..models.transport import Transport
 from ..settings import Settings, remember_model, user_file
 from .failures import AgentError
 
@@ -16,16 +16,6 @@ _NONE_FOUND = (
     "Set a provider's key such as ANTHROPIC_API_KEY, start Ollama, "
     "or install jupyter_pikuri with the extra `local`."
 )
-
-
-def transport_for(settings: Settings) -> Transport:
-    assert settings.model
-    return Transport(
-        settings.model,
-        api_base=settings.api_base,
-        context_window=settings.context_window,
-        vision=settings.vision,
-    )
 
 
 def with_model(settings: Settings, ask: Ask, check: Check) -> tuple[Settings, str]:

@@ -66,13 +66,11 @@ class Rerun:
         asked.repeat, asked.cell_source = len(twins), source_digest(session.locator.run.source)
         record = load_record(located)
         self.recorded = find_turn(record, asked)
-        same_conversation = (
-            t for t in self._earlier_here if t.flags.get("name") == asked.flags.get("name")
-        )
+        same_conversation = (t for t in self._earlier_here if t.conversation == asked.conversation)
         above = turn_above(record, asked, located.cells)
         if above and len([turn for turn in record.turns if turn.cell == above.cell]) > 1:
             # Of a loop's recorded turns, its last run may have made only some.
-            above = session.last_turns.get((above.cell, asked.flags.get("name")), above)
+            above = session.last_turns.get((above.cell, asked.conversation), above)
         self._previous = [above, *same_conversation][-1]
         self._is_whole_cell = bool(split_magic(session.locator.run.source.splitlines(True)))
         own = [turn for turn in record.turns if turn.cell == asked.cell and self._is_whole_cell]
@@ -182,7 +180,7 @@ class Rerun:
 
     def _note_made(self, turn: RecordedTurn) -> None:
         self._earlier_here.append(turn)
-        self._session.last_turns[turn.cell, turn.flags.get("name")] = turn
+        self._session.last_turns[turn.cell, turn.conversation] = turn
 
     def earlier_turns(self, conversation: Conversation) -> list[Turn]:
         """This cell's turns in the conversation, which a new one replaces."""

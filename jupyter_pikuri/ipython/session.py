@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from traitlets import Any as AnyTrait
 from traitlets.config import Configurable
 
 from .. import paths
+from ..agent.manifests import LIMITS, AgentType
 from ..agent.model import Check, Model
 from ..agent.result import TurnResult
 from ..agent.secrets import Secrets
 from ..agent.tool import ToolError
+from ..config import AgentConfig, find_type, known_types
 from ..conversations.conversation import Conversation
 from ..conversations.store import Address, MessageStore
 from ..notebook.tracebacks import LatestError
-from ..notebook.variables import secret_values
+from ..notebook.variables import defined, secret_values
 from ..replay.record import RecordedTurn
-from ..settings import DECLARED, Resolved, resolve
+from ..settings import DECLARED, Resolved, Settings, SettingsError, resolve
 from .channel import Channel
 from .failures import AgentCancelled, AgentError
 from .flags import Options
@@ -57,7 +61,7 @@ class Session:
         """For each recorded turn that ran here, the inputs that it changed."""
         self.outdated_turns: set[str] = set()
         self.spent_cells: set[str] = set()
-        self.last_turns: dict[tuple[str, str | None], RecordedTurn] = {}
+        self.last_turns: dict[tuple[str, object], RecordedTurn] = {}
         """For a cell and a conversation, the last turn that it made or replayed here."""
         self.ask_again: set[str] = set()
         self.grants: set[str] = set()
@@ -74,6 +78,24 @@ class Session:
         config = {n: value for n in DECLARED if (value := getattr(self.config, n)) is not None}
         flags = {**(frontend.settings if frontend else {}), **options.settings}
         return resolve(self.folder, config, flags, bool(frontend and frontend.trusts_project))
+
+    def _own_types(self, settings: Settings) -> list[AgentType]:
+        return [*settings.types, *defined(self.shell, AgentType)]
+
+    def type_names(self) -> list[str]:
+        with suppress(SettingsError):
+            return list(known_types(self._own_types(self.resolve(Options()).settings)))
+        return list(known_types([]))
+
+    def agent_config(
+        self, options: Options, settings: Settings, notebook: Path | None
+    ) -> AgentConfig:
+        kind = find_type(options.type, self._own_types(settings))
+        flagged: Any = dict.fromkeys(
+            options.settings.keys() & set(LIMITS)
+        )  # A flag beats the type.
+        folder = notebook.parent if notebook else self.folder
+        return AgentConfig(type=replace(kind, **flagged), folder=folder, settings=settings)
 
     def quietly(self, write_record: Callable[[], object]) -> str:
         """Gives what went wrong. A record that cannot be written must not fail its turn."""

@@ -20,7 +20,7 @@ from ..transcript.blocks import Note
 from ..transcript.conversation import PastTurns, meter
 from ..transcript.html import block_html
 from ..transcript.patches import Patcher
-from .flags import AGENT_TYPES, Options
+from .flags import Options
 from .frontends import Frontend
 from .live import LiveTurn
 from .session import Session
@@ -159,7 +159,7 @@ class Sidebar:
             state: Json = {
                 "names": self._session.conversation_names(frontend),
                 "models": [choice.model for choice in self._models or ()],
-                "types": list(AGENT_TYPES),
+                "types": self._session.type_names(),
                 "policies": list(POLICIES),
                 "meter": meter(conversation.turns),
                 "problem": conversation.store_problem,

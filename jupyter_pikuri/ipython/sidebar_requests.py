@@ -24,7 +24,6 @@ def serve(session: Session, sidebar: Sidebar) -> None:
     if not (frontend := session.frontend()):
         return
     options = Options(name=asked.get("name") or "default", text=asked.get("turn", ""))
-    options.type = asked.get("type", options.type)
     said, failed = "", False
     try:
         if "prompt" in asked:

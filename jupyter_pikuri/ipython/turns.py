@@ -17,7 +17,7 @@ from ..agent.result import TurnEnded, TurnResult
 from ..agent.tool import ToolError
 from ..conversations.conversation import Conversation, Turn
 from ..conversations.keeper import TurnKeeper
-from ..factory import NotebookParts, build_agent, build_replay
+from ..factory import NotebookParts, build_agent, build_replay, transport_for
 from ..notebook.inline import InlineCell
 from ..notebook.protocol import NoAnswer, Place
 from ..replay.record import RecordedTurn
@@ -27,7 +27,7 @@ from .failures import AgentCancelled, AgentError, RecordMismatch
 from .flags import Options
 from .interrupts import TurnControl
 from .kernel import current_request, keep_execution_count
-from .picker import transport_for, with_model
+from .picker import with_model
 from .remote import RemoteNotebook
 from .reruns import Rerun
 from .session import Session
@@ -57,8 +57,15 @@ class TurnRun:
         self._session, self._prompt, self._options = session, prompt, options
         self._request, self._frontend = current_request(session.kernel), session.frontend()
         self._resolved = session.resolve(options, self._frontend)
+        self._path = (
+            self._frontend.path if self._frontend and self._frontend.path.parent.is_dir() else None
+        )
+        try:
+            self._kind = session.agent_config(options, self._resolved.settings, None).kind
+        except ValueError as error:
+            raise AgentError(str(error)) from None
         self._place = place or Place(self._request.cell_id)
-        self._conversation = session.conversation(options.name, self._frontend)
+        self._conversation = session.conversation(options.conversation, self._frontend)
         self._conversation.refresh()
         self._control = TurnControl(session.channel.tap.pump, session.kernel is not None)
         self._interloper, self._turn = Interloper(), Turn()
@@ -78,7 +85,9 @@ class TurnRun:
         session.busy = True
         try:
             with self._control.installed(), closing(self._view):
-                self._view.open(self._turn.id, self._prompt, self._options.name, model, self._place)
+                self._view.open(
+                    self._turn.id, self._prompt, self._options.conversation, model, self._place
+                )
                 result = self._outcome()
                 self._conclude(result)
         finally:
@@ -97,7 +106,9 @@ class TurnRun:
         if isinstance(result.error, RecordMismatch | NothingToDo):
             raise result.error from None
         if result.status != "done":
-            raise AgentError(f"Agent turn {result.status}: {result.reason}") from None
+            says_so = self._kind.work and result.reason.startswith(self._kind.work)
+            opening = "" if says_so else f"Agent turn {result.status}: "
+            raise AgentError(opening + result.reason) from None
 
     def _ask(self, question: Question) -> Answer | None:
         return self._view.ask(question, self._check)
@@ -155,6 +166,7 @@ class TurnRun:
                 raise RecordMismatch(f"{cause} Set PIKURI_NOTEBOOK.")
             self._view.remark("not recorded")
             return None
+        self._path = located.path if located.path.parent.is_dir() else None
         asked = RecordedTurn(
             "", located.cell_id, session.mask(self._prompt), options.recorded_flags
         )
@@ -170,6 +182,7 @@ class TurnRun:
             self._inline_cells.append,
             self._document,
             self._place,
+            self._path,
         )
 
     def _replay(self, rerun: Rerun, recorded: RecordedTurn) -> TurnResult | None:
@@ -257,9 +270,11 @@ class TurnRun:
             if recorder:
                 c.add_extension(recorder)
 
+        config = session.agent_config(self._options, self._within_budget(settings), self._path)
         self._agent = build_agent(
             llm=model,
-            settings=self._within_budget(settings),
+            config=config,
+            wm_store=conversation.working,
             approvals=Approvals(settings.approve, self._ask, session.grants),
             notebook=self._parts(conversation),
             history=conversation.history,
@@ -268,7 +283,7 @@ class TurnRun:
             configure=configure,
         )
         try:
-            with self._agent, self._control.interruptible(settings.timeout):
+            with self._agent, self._control.interruptible(config.limits.timeout):
                 return self._agent.run_loop(self._prompt)
         finally:
             if self._agent.last_result:

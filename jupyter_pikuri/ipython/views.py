@@ -62,7 +62,9 @@ class TurnView:
     def __call__(self, event: events.Event) -> None:
         assert self._shown
         self._shown(event)
-        if self._to_runner and not isinstance(event, events.ToolOutput | events.Changed):
+        if self._to_runner and not isinstance(
+            events.innermost(event), events.ToolOutput | events.Changed
+        ):
             self._to_runner(event)
 
     def _send_to_runner(self, event: events.Event) -> None:

@@ -35,7 +35,7 @@ def undo(notebook: Notebook, changes: Sequence[Json]) -> str:
     places = ", ".join(f"#{at}" for at, cell in enumerate(cells, 1) if cell.id in kept)
     undone = len({change["id"] for change in changes} - kept)
     left = f" Left as you edited it since: cell {places}." if places else ""
-    return f"Undid the changes to {count(undone, 'cell')}.{left} Variables are not rolled back."
+    return f"Undid the changes to {count(undone, 'cell')}.{left}"
 
 
 def _take_back(notebook: Notebook, change: Json) -> None:

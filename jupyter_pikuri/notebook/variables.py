@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 import types
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from ..agent.manifests import AgentType, Persona
 from ..agent.model import Json
 from ..agent.secrets import secret_in
 from ..agent.tool import AnyTool, Tool
@@ -16,6 +17,7 @@ from .summaries import describer, summarize
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+T = TypeVar("T")
 WORD = re.compile(r"[^\W\d]\w*")
 _MOST_CHARACTERS = 6000
 _MOST_WATCHED = 200
@@ -40,6 +42,10 @@ def notebook_tools(shell: InteractiveShell) -> list[AnyTool]:
     return [found[name] for name in sorted(found)]
 
 
+def defined(shell: InteractiveShell, kind: type[T]) -> list[T]:
+    return [value for value in user_variables(shell).values() if type(value) is kind]
+
+
 def secret_values(namespace: Json) -> Iterator[str]:
     """Keys that were typed or read into variables or small dicts, rather than the environment."""
     for name, value in list(namespace.items()):
@@ -61,7 +67,9 @@ class KnownVariables:
         data_kinds = set(filter(describer, set(map(type, variables.values()))))
         modules = {n: v for n, v in variables.items() if type(v) is types.ModuleType}
         newest_first = [n for n in reversed(variables) if n not in modules and n.isidentifier()]
-        newest_first = [n for n in newest_first if type(variables[n]) is not Tool]
+        newest_first = [
+            n for n in newest_first if type(variables[n]) not in (Tool, Persona, AgentType)
+        ]
         ranked = sorted(newest_first, key=lambda n: type(variables[n]) not in data_kinds)
         # Beyond the most relevant, only what the model already believes must be kept true.
         watched = [

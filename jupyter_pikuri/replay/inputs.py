@@ -108,7 +108,7 @@ class InputCollector:
 
     def note_prose(self, text: str, loosely: bool = False) -> None:
         self._note_words(WORD.findall(text), text, loosely)
-        self._note_files(text)
+        self.note_files(text)
 
     def note_code(self, code: str) -> None:
         try:
@@ -119,7 +119,7 @@ class InputCollector:
         self._note(VARIABLE + name for name in names if not name.startswith(WORD_ONLY))
         quoted = [name.removeprefix(WORD_ONLY) for name in names if name.startswith(WORD_ONLY)]
         self._note_words(quoted, code, loosely="get_ipython()" not in python)
-        self._note_files(code)
+        self.note_files(code)
 
     def _note_words(self, words: list[str], text: str, loosely: bool) -> None:
         """Loosely, "to start with" does not name the number `start` unless marked as code."""
@@ -152,15 +152,19 @@ class InputCollector:
                 if key.startswith(VARIABLE):
                     self.note_function(self._shell.user_ns.get(name))
 
-    def _note_files(self, text: str) -> None:
+    def note_files(self, text: str) -> None:
         quoted = ("".join(groups) for groups in _QUOTED.findall(text))
-        for name in {*quoted, *_FILE_LIKE.findall(text)} - self._absent_files:
-            if FILE + name in self.inputs or name.endswith((".ipynb", ".pikuri.json")):
-                continue
-            if digest := current_digest(FILE + name, self._shell):
-                self.inputs[FILE + name], self._modified[name] = digest, _modified(name)
-            else:
-                self._absent_files.add(name)  # If it is there later, the turn wrote it.
+        for name in {*quoted, *_FILE_LIKE.findall(text)}:
+            self.note_file(name)
+
+    def note_file(self, name: str) -> None:
+        known = FILE + name in self.inputs or name in self._absent_files
+        if known or name.endswith((".ipynb", ".pikuri.json")):
+            return
+        if digest := current_digest(FILE + name, self._shell):
+            self.inputs[FILE + name], self._modified[name] = digest, _modified(name)
+        else:
+            self._absent_files.add(name)  # If it is there later, the turn wrote it.
 
 
 def changed_since(inputs: Mapping[str, str], shell: InteractiveShell) -> dict[str, str]:

@@ -24,7 +24,7 @@ def turn_above(record: Record, asked: RecordedTurn, cells: Sequence[Cell]) -> Re
     """The nearest turn of the same conversation in a cell above."""
     by_cell: dict[str, RecordedTurn] = {}
     for turn in record.turns:
-        if turn.flags.get("name") == asked.flags.get("name"):
+        if turn.conversation == asked.conversation:
             by_cell[turn.cell] = turn
     ids = [cell.id for cell in cells]
     above = ids[: ids.index(asked.cell)] if asked.cell in ids else ids

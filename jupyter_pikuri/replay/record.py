@@ -42,6 +42,8 @@ class RecordedCall:
     """A digest of its outputs, if it ran code."""
     binds: dict[str, str] = field(default_factory=dict)
     """For a cell, digests of the variables that it set."""
+    urls: list[str] = field(default_factory=list)
+    """The web pages that its result was from."""
 
     @property
     def code(self) -> str:
@@ -89,6 +91,10 @@ class RecordedTurn:
     @property
     def calls(self) -> Iterator[RecordedCall]:
         return (call for reply in self.replies for call in reply.calls)
+
+    @property
+    def conversation(self) -> tuple[str | None, str | None]:
+        return self.flags.get("type"), self.flags.get("name")
 
     @property
     def digest(self) -> str:

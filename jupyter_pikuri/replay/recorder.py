@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ..agent import events
 from ..agent.configurator import Configurator, Extension
 from ..agent.model import Json
+from ..agent.result import WEB
 from ..agent.tool import Proposal
 from ..notebook.protocol import Cell
 from .digests import outputs_digest, source_digest
@@ -49,15 +50,27 @@ class Recorder(Extension):
                 turn.replies[-1].steering.append(event.text)
             case events.ToolRequested():
                 self._proposal, self._started, self._amended = event.proposal, False, None
-                self._inputs.note_function(self._agent.parts.tools.get(event.name))
-                if event.name == "inspect":
-                    self._inputs.note_code(str(event.arguments.get("name", "")))
+                self._note_call(event)
+            case events.Nested(event=events.ToolRequested() as call):
+                self._note_call(call)
+                if call.proposal.language == "python":
+                    self._inputs.note_code(call.proposal.code or "")
             case events.ToolStarted():
                 self._started, self._amended = True, event.amended
                 if self._proposal.language == "python":
                     self._inputs.note_code(event.amended or self._proposal.code or "")
             case events.ToolFinished():
                 turn.replies[-1].calls.append(self._call(event))
+
+    def _note_call(self, call: events.ToolRequested) -> None:
+        """What a call that will not run again has looked at."""
+        self._inputs.note_function(self._agent.parts.tools.get(call.name))
+        if call.name == "inspect":
+            self._inputs.note_code(str(call.arguments.get("name", "")))
+        elif call.name in ("read", "grep"):
+            self._inputs.note_file(str(call.arguments.get("path", "")))
+        elif call.name == "bash":
+            self._inputs.note_files(str(call.arguments.get("command", "")))
 
     def _call(self, event: events.ToolFinished) -> RecordedCall:
         step, proposal = event.step, self._proposal
@@ -66,6 +79,7 @@ class Recorder(Extension):
             call.status = "denied" if step.status == "denied" else "skipped"
             return call
         call.cell = proposal.cell_id
+        call.urls = [each.removeprefix(WEB) for each in step.sources if each.startswith(WEB)]
         runs = step.arguments.get("run", True) and proposal.language == "python"
         code = self._amended or proposal.code or ""
         if step.name == "insert_cell" and call.cell:
@@ -84,7 +98,8 @@ class Recorder(Extension):
             return arguments
         if self._proposal.before is not None:
             return {**arguments, "old_string": self._proposal.before, "new_string": self._amended}
-        return {**arguments, "code" if "code" in arguments else "source": self._amended}
+        name = next(n for n in ("code", "source", "command", "task") if n in arguments)
+        return {**arguments, name: self._amended}
 
     def finish(self, before: Sequence[Cell], after: Callable[[], Sequence[Cell]]) -> RecordedTurn:
         """Takes the notebook's cells as they were before the turn, and as they are."""

@@ -11,8 +11,8 @@ from ..agent import events
 from ..agent.configurator import Configurator, Extension
 from ..agent.history import Call, new_call_id
 from ..agent.model import Check, Delta, ModelInfo, Reply, Request, Usage
-from ..agent.outputs import Output, OutputLog
-from ..agent.result import TurnEnded
+from ..agent.outputs import Output
+from ..agent.result import TOOL_OUTPUT, WEB, TurnEnded
 from ..agent.text import one_line
 from ..agent.tool import Denied, Prepared, Proposal, ToolContext, ToolError, ToolResult
 from ..notebook.dependents import defined_names
@@ -156,11 +156,14 @@ class Replayer(Extension):
             raise Denied("The user denied this call, so it did not run.")
         if stored := self._stored.get(id(call)):
             text = stored.step.result.removeprefix("Error: ")
-            return ToolResult(text, outputs=stored.outputs, is_error=call.status != "ok")
+            return ToolResult(
+                text, (), stored.outputs, call.status != "ok", stored.step.sources, True
+            )
         if call.status != "ok":
             raise ToolError(f"It failed. {_NOT_KEPT}")
         acted_on = f"It acted on cell {call.cell}. " if call.cell else ""
-        return ToolResult(acted_on + _NOT_KEPT, outputs=[])
+        sources = [WEB + str(url) for url in call.urls] or [TOOL_OUTPUT]
+        return ToolResult(acted_on + _NOT_KEPT, outputs=[], sources=sources)
 
     def _run_inline(self, call: RecordedCall, context: ToolContext) -> ToolResult:
         state = random_state()
@@ -200,17 +203,27 @@ class Replayer(Extension):
         if unsteady or same_words(first, call.output or ""):
             return True
         for _ in range(_SECOND_OPINIONS):
-            log = OutputLog()
-            unseen = ToolContext(log.add, context.check, log, lambda: None)
+            unseen = ToolContext.unseen(context.check)
             if outputs_digest(self._kernel.run_python(call.code, unseen).outputs or ()) != first:
                 return True
         return False
 
 
 def _recalled(call: RecordedCall) -> Proposal:
-    if call.name == "edit_cell":
+    if call.name == "bash":
+        return Proposal(str(call.arguments.get("command")), "bash", recalled=True)
+    if call.name == "write":
+        label = str(call.arguments.get("path"))
+        return Proposal(str(call.arguments.get("content")), "text", recalled=True, label=label)
+    if call.name in ("edit_cell", "edit"):
         old, new = (str(call.arguments.get(name)) for name in ("old_string", "new_string"))
-        return Proposal(new, before=old, cell_id=call.cell, recalled=True)
+        return Proposal(
+            new,
+            before=old,
+            cell_id=call.cell,
+            recalled=True,
+            label=str(call.arguments.get("path", "")),
+        )
     code = call.code if call.name in ("run_python", "insert_cell") else None
     language = "python" if call.arguments.get("cell_type", "code") == "code" else "markdown"
     return Proposal(code, language, call.is_inline_cell, cell_id=call.cell, recalled=True)

@@ -11,7 +11,7 @@ from ..agent.approval import Question
 from ..agent.listeners import STATUS_WORDS
 from ..agent.model import Usage
 from ..agent.outputs import Output, OutputLog
-from ..agent.result import Step, TurnStatus
+from ..agent.result import WEB, Step, TurnStatus
 from ..agent.text import count
 from ..agent.tool import Proposal
 
@@ -50,6 +50,8 @@ class Card(Block):
     """The turn ended without its result, as when the kernel was killed."""
     live: OutputLog = field(default_factory=OutputLog)
     finished: events.ToolFinished | None = None
+    helper: Transcript | None = None
+    """The calls of the helper that this one started."""
 
     def amend(self, code: str) -> None:
         self.call = replace(self.call, proposal=replace(self.call.proposal, code=code))
@@ -100,6 +102,7 @@ class Footer(Block):
     status: TurnStatus | None = None
     remark: str = ""
     undoable_turn: str | None = None
+    sources: list[str] = field(default_factory=list)
 
     @property
     def facts(self) -> list[str]:
@@ -112,7 +115,12 @@ class Footer(Block):
             facts.append(f"context {'<1%' if share < 0.005 else f'{share:.0%}'} used")
         elif self.context_used:
             facts.append(f"context {self.context_used:,} tokens")
-        return [*facts, self.remark] if self.remark else facts
+        kinds = dict.fromkeys(source.partition(":")[0] for source in self.sources)
+        return [*facts, *filter(None, [f"from {' and '.join(kinds)}" * bool(kinds), self.remark])]
+
+    @property
+    def urls(self) -> list[str]:
+        return [source.removeprefix(WEB) for source in self.sources if source.startswith(WEB)]
 
 
 class Transcript:
@@ -142,7 +150,24 @@ class Transcript:
         self.footer.version += 1
 
     def card(self, call_id: str | None) -> Card | None:
-        return self._cards.get(call_id or "")
+        return next(iter(self._path_to(call_id)), None)
+
+    def _path_to(self, call_id: str | None) -> list[Card]:
+        """A card, and those that it is nested in. Only the newest can have a helper at work."""
+        if (
+            (last := next(reversed(self._cards.values()), None))
+            and last.helper
+            and not last.finished
+            and (inner := last.helper._path_to(call_id))
+        ):
+            return [*inner, last]
+        return [self._cards[call_id]] if call_id in self._cards else []
+
+    def amend(self, call_id: str | None, code: str) -> None:
+        cards = self._path_to(call_id)
+        cards[0].amend(code)
+        for card in cards:
+            card.version += 1
 
     def ask(self, question: Question) -> None:
         card = self.card(question.call_id)
@@ -156,7 +181,7 @@ class Transcript:
         self._mark_card(question, asking=False)
 
     def _mark_card(self, question: Question, asking: bool) -> None:
-        if card := self.card(question.call_id):
+        for card in self._path_to(question.call_id):
             card.asking = asking
             card.version += 1
 
@@ -174,6 +199,15 @@ class Transcript:
             case events.ToolOutput() if event.call_id in self._cards:
                 changed = self._cards[event.call_id]
                 changed.live.add(event.output)
+            case events.Nested(event=inner) if event.call_id in self._cards:
+                changed = self._cards[event.call_id]
+                changed.helper = changed.helper or Transcript()
+                changed.helper(inner)
+                if isinstance(inner, events.TurnStarted):
+                    changed.helper.footer.model = f"{inner.agent_id} · {inner.model}"
+                elif isinstance(inner, events.ReplyFinished):
+                    self.footer.usage += inner.usage
+                    self.footer.version += 1
             case events.TurnStarted():
                 self.footer.model = event.model
             case events.Progress():
@@ -208,6 +242,7 @@ class Transcript:
                 changed.finished, changed.live = event, OutputLog()
             case events.TurnFinished():
                 self.footer.status, self.footer.usage = event.result.status, event.result.usage
+                self.footer.sources = event.result.sources if event.result.text else []
                 for card in self._cards.values():
                     card.abandoned = not card.finished
                     card.version += card.abandoned

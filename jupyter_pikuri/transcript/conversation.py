@@ -39,7 +39,7 @@ class PastTurns:
             note = Note("notice", f"%agent history shows {count(hidden, 'earlier turn')}.")
             made["", hidden] = self._made.get(("", hidden)) or (note.id, block_html(note))
         for turn in turns[-SHOWN_TURNS:]:
-            key = (turn.id, hash(repr((len(turn.events), turn.facts))))
+            key = (turn.id, hash(repr((len(turn.events), turn.facts | {"working": 0}))))
             made[key] = self._made.get(key) or (Note("prompt", "").id, turn_html(turn))
         self._made = made
         return dict(made.values())

@@ -17,7 +17,7 @@ from ..agent.outputs import Output, output_text
 from ..agent.text import as_displayed, clip, one_line, reveal_hidden
 from .blocks import Asking, Banner, Block, Card, Footer, Note, Prose, Transcript
 from .diff import diff_html
-from .markup import PRE_STYLE, code_html, escape, markdown_html, table_html
+from .markup import PRE_STYLE, code_html, escape, link_html, markdown_html, table_html
 
 # MathJax would otherwise typeset dollar signs, and TeX can make links.
 ROOT_CLASSES = "pk-turn tex2jax_ignore mathjax_ignore"
@@ -104,12 +104,18 @@ def _card(card: Card) -> str:
     call, proposal, step, status = card.call, card.call.proposal, card.step, card.status
     notes = [output["text"] for output in card.outputs if output.get("name") == "note"]
     outputs = [output for output in card.outputs if output.get("name") != "note"]
-    body = _card_source(card) + "".join(map(output_html, outputs))
+    inner = _helper(card.helper) if card.helper else ""
+    nested = inner and f'<div class="pk-nested" style="padding:0 10px 6px">{inner}</div>'
+    body = _card_source(card) + nested + "".join(map(output_html, outputs))
     pictured = any(mime.startswith("image/") for o in outputs for mime in o.get("data", ()))
     # A real cell shows its own outputs, so its card stays open only for a diff.
-    worth_seeing = proposal.before is not None if proposal.cell_id else proposal.lasting or pictured
+    worth_seeing = proposal.before is not None or (
+        not proposal.cell_id and (proposal.lasting or pictured)
+    )
     is_open = not step or (worth_seeing and step.status == "ok")
     gist = proposal.code or proposal.before or ", ".join(map(str, call.arguments.values()))
+    label = escape(one_line(reveal_hidden(proposal.label), 300))
+    label = label and f'<span class="pk-label" style="font-size:0.9em">{label}</span> '
     took = f" · {duration(card.seconds)}" if card.seconds else ""
     state = f"{_MARKS.get(status, '●')} {status}{took}"
     exists = proposal.code and (card.started or call.name != "insert_cell")
@@ -118,10 +124,15 @@ def _card(card: Card) -> str:
         f'<details class="pk-card pk-{status.replace(" ", "-")}"{" open" * is_open} '
         f'style="margin:6px 0;border:{_LINE};border-radius:4px">'
         f'<summary style="padding:4px 10px;cursor:pointer">'
-        f"<b>{escape(one_line(call.name, 64))}</b> "
+        f"<b>{escape(one_line(call.name, 64))}</b> {label}"
         f'<span class="pk-gist" style="{_QUIET}">{escape(one_line(gist, 70))}</span> {link}'
         f'<span class="pk-status" style="font-size:0.9em">{state}</span></summary>{body}</details>'
     ) + "".join(block_html(Note("notice", text)) for text in notes)
+
+
+def _helper(transcript: Transcript) -> str:
+    facts = escape(" · ".join(transcript.footer.facts))
+    return "".join(map(block_html, transcript.body)) + f'<div style="{_QUIET}">{facts}</div>'
 
 
 def _card_source(card: Card) -> str:
@@ -210,4 +221,5 @@ def _footer(footer: Footer) -> str:
     working = "" if footer.status else " pk-working"
     style = "opacity:0.75;font-size:0.85em;margin-top:6px"
     facts += _lab_button("Undo", "undo", footer.status and footer.undoable_turn)
+    facts += "".join(f'<div class="pk-source">{link_html(url)}</div>' for url in footer.urls)
     return f'<div class="pk-footer{working}" style="{style}">{facts}</div>'

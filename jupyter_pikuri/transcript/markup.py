@@ -49,6 +49,12 @@ def escape(text: str) -> str:
     return html.escape(without_escapes(text))
 
 
+def link_html(url: str) -> str:
+    if not _SAFE_LINK.match(url):
+        return escape(url)
+    return f'<a href="{escape(url)}" target="_blank" rel="noopener noreferrer">{escape(url)}</a>'
+
+
 @cache
 def _token_class(kind: Any) -> str:
     name = ".".join(kind)

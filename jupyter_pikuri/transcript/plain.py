@@ -26,8 +26,10 @@ def _block(block: Block) -> str:
             took = f", {duration(block.seconds)}" if block.seconds else ""
             outputs = clip("".join(map(output_text, block.outputs)).rstrip(), 60, 6000)
             source = indent(call_source(block.call), "  | ", lambda line: True)
-            lines = [f"> {block.call.name} ({block.status}{took})", source, indent(outputs, "    ")]
+            name = f"{block.call.name} {block.call.proposal.label}".rstrip()
+            helper = indent(plain_text(block.helper), "    ") if block.helper else ""
+            lines = [f"> {name} ({block.status}{took})", source, helper, indent(outputs, "    ")]
             return "\n".join(filter(None, lines))
         case Footer() if block.facts:
-            return f"-- {' · '.join(block.facts)}"
+            return "\n   ".join([f"-- {' · '.join(block.facts)}", *block.urls])
     return ""

@@ -11,7 +11,6 @@ export interface Message {
   id: string;
   prompt: string;
   name: string;
-  type: string;
   cell?: string;
   selection?: string;
   stage: "waiting" | "steering" | "too late" | "sent";
@@ -23,8 +22,8 @@ export class Chat {
   readonly drawn = new Signal<this, void>(this);
   readonly blocks = new Blocks();
   readonly id = UUID.uuid4();
+  /** The conversation: its name, after its agent type and a colon unless that is `notebook`. */
   name = "default";
-  type = "notebook";
   /** False if this page was loaded in the middle of the running turn. */
   sawTurnStart = false;
   state: State | null = null;
@@ -89,6 +88,15 @@ export class Chat {
     this.advance();
   }
 
+  get type(): string {
+    return this.name.includes(":") ? this.name.split(":")[0] : "notebook";
+  }
+
+  /** Types share no conversation. */
+  showType(type: string, name = this.name.slice(this.name.indexOf(":") + 1)): void {
+    this.show(true, type === "notebook" ? name : `${type}:${name}`);
+  }
+
   retry(): void {
     [this.fault, this.connection] = [null, "none"];
     this.advance();
@@ -139,8 +147,8 @@ export class Chat {
 
   ask(prompt: string, about: { cell?: string; selection?: string }): void {
     this.said = null;
-    const { name, type } = this;
-    this.outbox.push({ id: UUID.uuid4(), prompt, name, type, stage: "waiting", ...about });
+    const { name } = this;
+    this.outbox.push({ id: UUID.uuid4(), prompt, name, stage: "waiting", ...about });
     this.advance();
   }
 

@@ -33,7 +33,7 @@ function Picker(props: {
 
 export async function startNamedConversation(chat: Chat): Promise<void> {
   const { value } = await InputDialog.getText({ title: "New conversation", label: "Name" });
-  if (value?.trim()) chat.show(true, value.trim());
+  if (value?.trim()) chat.showType(chat.type, value.trim().replace(/:/g, " "));
 }
 
 async function deleteConversation(chat: Chat): Promise<void> {
@@ -95,7 +95,7 @@ export function SettingsBar({ chat }: { chat: Chat }): React.ReactElement | null
           label="Agent type"
           value={chat.type}
           options={state.types}
-          pick={(type) => (chat.type = type)}
+          pick={(type) => chat.showType(type)}
         />
         <Picker
           label="Approval policy"

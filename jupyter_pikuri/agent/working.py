@@ -1,0 +1,23 @@
+"""What a conversation must not forget, however much of it is dropped."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass, field
+
+from .model import Json
+
+
+@dataclass
+class WorkingMemory:
+    variables: dict[str, str] = field(default_factory=dict)
+    """Summaries, as the model was last told them."""
+    tasks: list[str] = field(default_factory=list)
+    notes: dict[str, str] = field(default_factory=dict)
+    """Texts by their title, such as loaded skills and recalled facts."""
+    state: Json = field(default_factory=dict)
+    """Extensions' bookkeeping, which the model does not see. It must be JSON."""
+
+    def lasting(self) -> Json:
+        """A copy of what still holds in another kernel."""
+        return copy.deepcopy({"tasks": self.tasks, "notes": self.notes, "state": self.state})

@@ -1,0 +1,1 @@
+"""The optional parts of an agent, each built on the public `Configurator`."""

@@ -1,0 +1,1 @@
+"""Running other programs: contained where that is possible, and never left behind."""

@@ -1,0 +1,1 @@
+"""Tools for the files, the shell and the web around a notebook."""
