@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from .agent.manifests import AgentType as AgentType
     from .agent.manifests import Persona as Persona
     from .agent.model import ModelError as ModelError
+    from .agent.result import TurnEnded as TurnEnded
     from .agent.result import TurnResult as TurnResult
+    from .agent.thinker import Thinker as Thinker
     from .agent.tool import Tool as Tool
     from .agent.tool import ToolContext as ToolContext
     from .agent.tool import ToolError as ToolError
@@ -30,6 +32,11 @@ if TYPE_CHECKING:
     from .agent.tool import tool as tool
     from .agent.working import WorkingMemory as WorkingMemory
     from .config import AgentConfig as AgentConfig
+    from .extensions.flow_selector import FlowSelector as FlowSelector
+    from .extensions.mcp.checks import Synthesizer as Synthesizer
+    from .extensions.mcp.checks import Verifier as Verifier
+    from .extensions.mcp.config import ServerConfig as ServerConfig
+    from .extensions.mcp.tools import McpTools as McpTools
     from .extensions.sub_agents import SubAgents as SubAgents
     from .factory import build_agent as build_agent
     from .models.transport import Transport as Transport
@@ -50,13 +57,18 @@ _EXPORTS = {
         "TokenLogListener",
     ),
     "agent.model": ("ModelError",),
-    "agent.result": ("TurnResult",),
+    "agent.result": ("TurnEnded", "TurnResult"),
     "agent.tool": ("Tool", "ToolContext", "ToolError", "ToolResult", "tool"),
     "agent.manifests": ("AgentType", "Persona"),
     "agent.working": ("WorkingMemory",),
     "config": ("AgentConfig",),
     "extensions.sub_agents": ("SubAgents",),
     "settings": ("Settings",),
+    "agent.thinker": ("Thinker",),
+    "extensions.flow_selector": ("FlowSelector",),
+    "extensions.mcp.checks": ("Synthesizer", "Verifier"),
+    "extensions.mcp.config": ("ServerConfig",),
+    "extensions.mcp.tools": ("McpTools",),
     "factory": ("build_agent",),
     "models.transport": ("Transport",),
     "notebook.summaries": ("register_summary",),

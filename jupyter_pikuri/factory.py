@@ -21,6 +21,14 @@ from .agent.typed_answers import ask_by_typing
 from .agent.working import WorkingMemory
 from .config import AgentConfig
 from .extensions.agent_types import Typed, allows, sees_notebook, sees_project
+from .extensions.checklist import Checklist
+from .extensions.flow_selector import FlowSelector
+from .extensions.mcp.servers import McpServers
+from .extensions.mcp.tools import McpTools
+from .extensions.plugins import Plugin
+from .extensions.rules import Rules, find_rules
+from .extensions.skill_files import FoundSkills, find_skills
+from .extensions.skills import Skills
 from .extensions.sub_agents import FILE_MINER, RESEARCHER, SubAgents
 from .models.route import provider_of
 from .models.transport import Transport
@@ -92,11 +100,13 @@ def build_agent(
     llm: Model,
     config: AgentConfig | None = None,
     wm_store: WorkingMemory | None = None,
+    flow_selector: FlowSelector | None = None,
     approvals: Approvals | None = None,
     notebook: NotebookParts | None = None,
     history: History | None = None,
     cancellable: Cancellable | None = None,
     interloper: Interloper | None = None,
+    servers: McpServers | None = None,
     configure: Callable[[Configurator], object] | None = None,
 ) -> Agent:
     """The agent of `%%agent`. Outside IPython it has no variables or cells."""
@@ -106,7 +116,10 @@ def build_agent(
     notebook = notebook or NotebookParts.of_this_shell()
     working = wm_store or WorkingMemory()
     more = list(map(Path, settings.workspace))
-    workspace = Workspace(Path(config.folder), more, (), notebook.path if notebook else None)
+    folder = Path(config.folder)
+    skills = find_skills(folder) if allows(kind, "skill") else FoundSkills()
+    workspace = Workspace(folder, more, skills.folders, notebook.path if notebook else None)
+    policy.allowed_tools = settings.allow_tools
 
     def wire(c: Configurator) -> None:
         c.add_extension(policy)
@@ -124,7 +137,14 @@ def build_agent(
             personas += defined(notebook.shell, Persona)
         if allows(kind, "agent"):
             c.add_extension(SubAgents(personas, partial(transport_for, settings)))
+        c.add_extension(Checklist(working))
+        if allows(kind, "mcp_connect"):
+            c.add_extension(McpTools(settings.mcp, servers, working, llm))
         c.add_extension(Typed(kind))
+        c.add_extension(Skills(skills, working, flow_selector or FlowSelector(), llm))
+        c.add_extension(Rules(find_rules(folder, sees_project(kind)), working))
+        for name in dict.fromkeys(settings.plugins):
+            c.add_extension(Plugin(name))
         c.append_system_prompt(config.introduction)
         if settings.approve == "read-only" and sees_project(kind):
             c.append_system_prompt(READ_ONLY_PROMPT)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import uuid
+from itertools import takewhile
 from pathlib import Path
 
 import platformdirs
@@ -21,6 +22,16 @@ def config_folder() -> Path:
 
 def data_folder() -> Path:
     return _home(platformdirs.user_data_path("pikuri", appauthor=False))
+
+
+def project_folders(folder: Path) -> list[Path]:
+    """From `folder` up to the root of its project, where `.git` or `pikuri.toml` is."""
+    folder, home = folder.resolve(), Path.home().resolve()
+    chain = [folder, *takewhile(lambda each: not home.is_relative_to(each), folder.parents)]
+    for at, each in enumerate(chain, 1):
+        if any(os.path.exists(each / mark) for mark in (".git", "pikuri.toml")):
+            return chain[:at]
+    return [folder]
 
 
 def write_atomically(path: Path, text: str | bytes, shared: bool = False) -> None:

@@ -15,6 +15,8 @@ from .agent.approval import POLICIES, Policy
 from .agent.manifests import AgentType, Persona
 from .agent.model import Json
 from .agent.text import suggestion
+from .extensions.mcp import config as mcp_config
+from .extensions.mcp.config import ServerConfig
 from .models.route import provider_of
 
 FORMAT = 1
@@ -108,6 +110,15 @@ class Settings:
     types: tuple[AgentType, ...] = _setting(
         (), values.tables(AgentType), "Your own agent types.", _always
     )
+    allow_tools: tuple[str, ...] = _setting(
+        (), values.names, "Tools that never ask, such as `git__git_log` or `time__*`.", _always
+    )
+    mcp: tuple[ServerConfig, ...] = _setting(
+        (), values.tables(ServerConfig), "MCP servers, beside those in `.mcp.json`.", _always
+    )
+    plugins: tuple[str, ...] = _setting(
+        (), values.names, "Entry points of installed packages to load.", _always
+    )
     ollama_url: str = _setting(
         "http://localhost:11434", values.url, "Where the model picker looks for Ollama.", _always
     )
@@ -125,6 +136,8 @@ class Resolved:
     origins: dict[str, str]
     withheld: list[str]
     """What the project's file sets that waits for the user's trust."""
+    servers_withheld: bool = False
+    """The project's `.mcp.json` waits for it too."""
 
 
 def variable_of(name: str) -> str:
@@ -135,9 +148,10 @@ def user_file() -> Path:
     return paths.config_folder() / FILE_NAME
 
 
-def project_file(folder: Path) -> Path | None:
-    candidates = (parent / FILE_NAME for parent in (folder, *folder.parents))
-    return next((path for path in candidates if os.path.isfile(path) and path != user_file()), None)
+def project_file(folder: Path, name: str = FILE_NAME) -> Path | None:
+    own = paths.config_folder() / name
+    candidates = (parent / name for parent in (folder, *folder.parents))
+    return next((path for path in candidates if os.path.isfile(path) and path != own), None)
 
 
 def parse(name: str, value: object, label: str) -> Any:
@@ -153,14 +167,38 @@ def parse(name: str, value: object, label: str) -> Any:
         raise SettingsError(f"{label} is not valid{shown}. {error}") from None
 
 
+def read_text(path: Path | None) -> str:
+    try:
+        return path.read_text("utf-8-sig") if path and path.exists() else ""
+    except UnicodeDecodeError:
+        raise SettingsError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+    except OSError as error:
+        raise SettingsError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def servers_in(path: Path, text: str) -> tuple[ServerConfig, ...]:
+    try:
+        return mcp_config.parse_file(text, path) if text.strip() else ()
+    except ValueError as error:
+        raise SettingsError(f"Cannot read {path}: {error}") from None
+
+
+def _project_servers(folder: Path, trusted: bool) -> tuple[ServerConfig, ...] | None:
+    """None if they wait for trust. Until then, a fault in the file is nobody's concern."""
+    if not (path := project_file(folder, mcp_config.FILE_NAME)):
+        return ()
+    try:
+        text = read_text(path)
+    except SettingsError:
+        return None
+    return servers_in(path, text) if trusted or trust.is_trusted(path, text) else None
+
+
 def read_file(path: Path | None) -> tuple[Json, str]:
     """A file's settings, and the very text that they came from."""
     try:
-        text = path.read_text("utf-8-sig") if path and path.exists() else ""
-        table = tomllib.loads(text)
-    except UnicodeDecodeError:
-        raise SettingsError(f"{path} is not UTF-8. Save it as UTF-8.") from None
-    except (OSError, tomllib.TOMLDecodeError) as error:
+        table = tomllib.loads(text := read_text(path))
+    except tomllib.TOMLDecodeError as error:
         hint = 'Lines look like: model = "ollama_chat/qwen3"'
         raise SettingsError(f"Cannot read {path}: {error}. {hint}") from None
     if (version := table.pop("format", FORMAT)) != FORMAT:
@@ -201,6 +239,14 @@ def resolve(
         project = {name: value for name, value in project.items() if name not in withheld}
     else:
         withheld = []
+    own_servers = paths.config_folder() / mcp_config.FILE_NAME
+    servers = _project_servers(folder, trusted)
+    for layer, found in (
+        (user, servers_in(own_servers, read_text(own_servers))),
+        (project, servers),
+    ):
+        if found:
+            layer["mcp"] = (*found, *layer.get("mcp", ()))
     layers = {"user file": user, "project file": project, **stronger}
     origins = {name: origin for origin, layer in layers.items() for name in layer}
     chosen = {name: layers[origin][name] for name, origin in origins.items()}
@@ -217,6 +263,7 @@ def resolve(
         settings,
         origins,
         [n for n in withheld if origins.get(n) not in stronger or DECLARED[n].default == ()],
+        servers is None,
     )
 
 

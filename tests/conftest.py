@@ -53,7 +53,8 @@ def home(tmp_path_factory, server):
 def forget_choices(home):
     yield
     (home / "pikuri.toml").unlink(missing_ok=True)
-    shutil.rmtree(home / "trusted-v1", ignore_errors=True)
+    for name in ("trusted-v1", "mcp-v1", "memory"):
+        shutil.rmtree(home / name, ignore_errors=True)
 
 
 @pytest.fixture
@@ -69,9 +70,16 @@ def quick_retries(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def environment(home, server):
-    """For kernels: the stand-in as the model."""
-    return {**os.environ, "PIKURI_MODEL": "openai/stand-in", "PIKURI_API_BASE": f"{server.url}/v1"}
+def environment(home, server, tmp_path_factory):
+    """For kernels: the stand-in as the model, and a home folder without the user's skills."""
+    caches = os.environ.get("XDG_CACHE_HOME", os.path.expanduser("~/.cache"))
+    return {
+        **os.environ,
+        "HOME": str(tmp_path_factory.mktemp("user")),
+        "XDG_CACHE_HOME": caches,
+        "PIKURI_MODEL": "openai/stand-in",
+        "PIKURI_API_BASE": f"{server.url}/v1",
+    }
 
 
 @pytest.fixture
@@ -155,7 +163,8 @@ def work(tmp_path):
 
 
 @pytest.fixture
-def new_rig(work):
+def new_rig(work, monkeypatch):
+    monkeypatch.setenv("HOME", str(work.parent / "user"))
     rigs = []
 
     def build(folder=work, **options):

@@ -267,7 +267,11 @@ def test_the_terminal_and_token_listeners(caplog):
         )
     lines = screen.getvalue().splitlines()
     assert lines[:5] == ["> echo", "  | {", '  |   "text": "a"', "  | }", "    a"]
-    assert lines[6:] == ["  ~ Hm", "Red", f"-- scripted · 2 model calls · {result.usage}"]
+    assert lines[6:] == [
+        "  ~ Hm",
+        "Red",
+        f"-- scripted · 2 model calls · {result.usage} · from tool output",
+    ]
     assert tokens.total == result.usage and caplog.text.count("cost $0.50") == 2
 
 

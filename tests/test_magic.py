@@ -132,7 +132,10 @@ def test_without_buttons_it_asks_by_typing(each_kernel, provider):
 def test_read_only_neither_offers_nor_runs_code(kernel, provider):
     provider.will(cell("made = 1"), "Sorry")
     kernel.do("%%agent --approve read-only\nGo")
-    assert provider.requests[0].tools == ["inspect"] and "policy" in provider.requests[1].last
+    assert (
+        provider.requests[0].tools == ["inspect", "read", "checklist", "agent"]
+        and "policy" in provider.requests[1].last
+    )
     assert kernel.value("'made' in globals()") is False
 
 

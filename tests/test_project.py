@@ -99,9 +99,10 @@ def test_a_store_of_format_1_opens_whole(tmp_path):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_toward_the_agent(layer):
     imported = set()
-    for path in (ROOT / "jupyter_pikuri" / layer).glob("*.py"):
+    for path in (ROOT / "jupyter_pikuri" / layer).rglob("*.py"):
+        depth = len(path.relative_to(ROOT / "jupyter_pikuri").parts)
         for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level == 2:
+            if isinstance(node, ast.ImportFrom) and node.level == depth:
                 imported |= (
                     {node.module.split(".")[0]} if node.module else {a.name for a in node.names}
                 )

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Literal
 
 from .configurator import Configurator, Extension, Gate
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from .core import Agent
 
 Policy = Literal["ask", "all", "read-only"]
+UNASKED = "needs no approval"
+"""The grant of a tool that `read-only` withholds, but that changes nothing by itself."""
 POLICIES: tuple[Policy, ...] = ("ask", "all", "read-only")
 
 
@@ -59,6 +62,8 @@ class Approvals(Extension, Gate):
         self._ask = ask
         self._kernel_grants = set() if kernel_grants is None else kernel_grants
         self._turn_grants: set[str] = set()
+        self.allowed_tools: Sequence[str] = ()
+        """Names, which may hold `*`, of tools that never ask."""
 
     def configure(self, c: Configurator) -> None:
         c.add_gate(self)
@@ -86,7 +91,9 @@ class Approvals(Extension, Gate):
         return self.policy != "read-only" or self._is_free(tool)
 
     def asks_for(self, tool: AnyTool, kind: str | None = None) -> bool:
-        granted = (kind or tool.grant) in self._turn_grants | self._kernel_grants
+        granted = (kind or tool.grant) in {UNASKED, *self._turn_grants, *self._kernel_grants}
+        if kind in (None, tool.grant):
+            granted = granted or any(fnmatchcase(tool.name, each) for each in self.allowed_tools)
         return not (self.policy == "all" or granted or self._is_free(tool))
 
     def admit(self, tool: AnyTool, call: ToolRequested) -> str | None:

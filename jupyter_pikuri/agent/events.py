@@ -101,6 +101,12 @@ class Nested(Event):
 
 
 @dataclass(frozen=True)
+class TasksChanged(Event):
+    tasks: list[str]
+    """The whole list. Each starts with `[ ]`, `[>]` for the current one, or `[x]`."""
+
+
+@dataclass(frozen=True)
 class Steered(Event):
     text: str
 

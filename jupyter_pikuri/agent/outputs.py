@@ -27,6 +27,11 @@ def markdown(text: str) -> Output:
     return {"output_type": "display_data", "data": {"text/markdown": text}, "metadata": {}}
 
 
+def picture(data_url: str) -> Output:
+    mime, _, encoded = data_url.removeprefix("data:").partition(";base64,")
+    return {"output_type": "display_data", "data": {mime: encoded}, "metadata": {}}
+
+
 def note(text: str) -> Output:
     """A remark on a call, which stays in sight when the call's card is closed."""
     return stream(text, "note")

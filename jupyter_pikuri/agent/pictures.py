@@ -13,12 +13,16 @@ _MAX_PNG_BYTES = 300_000
 
 def data_url(file: BinaryIO) -> str | None:
     """None if it is not an image."""
-    from PIL import Image
+    from PIL import Image, ImageFile
 
+    # As lenient as a browser, which shows a PNG whose colour profile is damaged.
+    lenient, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, True
     try:
         image = Image.open(file).convert("RGBA")
     except (OSError, ValueError, Image.DecompressionBombError):
         return None
+    finally:
+        ImageFile.LOAD_TRUNCATED_IMAGES = lenient
     image.thumbnail((MAX_IMAGE_SIDE, MAX_IMAGE_SIDE))
     # Providers flatten transparency to black, which hides a plot's black labels.
     flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 
 from .model import Json
 
+SKILL_NOTE = "Skill "
+"""Starts the title of a note that holds a loaded skill."""
+
 
 @dataclass
 class WorkingMemory:
@@ -17,6 +20,13 @@ class WorkingMemory:
     """Texts by their title, such as loaded skills and recalled facts."""
     state: Json = field(default_factory=dict)
     """Extensions' bookkeeping, which the model does not see. It must be JSON."""
+
+    def is_news(self, warning: str) -> bool:
+        """True once in a conversation for each text."""
+        said = self.state.setdefault("warned", [])
+        if news := warning not in said:
+            said.append(warning)
+        return news
 
     def lasting(self) -> Json:
         """A copy of what still holds in another kernel."""

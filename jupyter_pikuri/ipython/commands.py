@@ -5,30 +5,48 @@ from __future__ import annotations
 import copy
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from .. import __version__, trust
 from ..agent.approval import Approvals
 from ..agent.core import Agent
 from ..agent.history import message_text
-from ..agent.model import Usage
-from ..agent.text import count, one_line, table
+from ..agent.model import Model, Usage
+from ..agent.text import count, one_line, reveal_hidden, suggestion, table
+from ..agent.thinker import Thinker
 from ..conversations.conversation import Conversation
 from ..extensions.exposure import describe_agents
-from ..factory import NotebookParts, build_agent
+from ..extensions.mcp.config import FILE_NAME as MCP_FILE
+from ..extensions.mcp.config import ServerConfig
+from ..extensions.mcp.servers import Unusable
+from ..extensions.rules import find_rules
+from ..extensions.skill_files import find_skills
+from ..factory import NotebookParts, build_agent, transport_for
 from ..models.transport import Transport
 from ..notebook.inline import as_one_cell
 from ..notebook.protocol import NoAnswer, Place
 from ..notebook.undo import undo
 from ..replay.digests import text_digest
-from ..settings import FILE_NAME, project_file, read_file, remember_model, user_file
+from ..settings import (
+    FILE_NAME,
+    Settings,
+    project_file,
+    read_file,
+    read_text,
+    remember_model,
+    servers_in,
+    user_file,
+)
 from ..tools.changes import undo_files
 from .failures import AgentError
 from .flags import FLAGS, Options
 from .frontends import Frontend
 from .kernel import current_request
 from .locating import Located
+from .picker import HOW_TO_CHOOSE
 from .remote import RemoteNotebook
 from .reruns import change_record, load_record
 from .session import Session
@@ -45,6 +63,20 @@ class Command:
     @cached_property
     def frontend(self) -> Frontend | None:
         return self.session.frontend()
+
+    @cached_property
+    def settings(self) -> Settings:
+        return self.session.resolve(self.options, self.frontend).settings
+
+    @property
+    def folder(self) -> Path:
+        known = self.frontend and self.frontend.path.parent.is_dir()
+        return self.frontend.path.parent if self.frontend and known else self.session.folder
+
+    def model(self) -> Model:
+        if not (self.session.transport or self.settings.model):
+            raise AgentError(f"No model is set. {HOW_TO_CHOOSE}")
+        return self.session.transport or transport_for(self.settings)
 
     @property
     def conversation(self) -> Conversation:
@@ -90,7 +122,8 @@ class Command:
 
 
 COMMANDS: dict[str, Callable[[Command], str]] = {}
-TAKE_TEXT = {"model", "fix", "context"}
+_SHOWN_COSTS = 50
+TAKE_TEXT = {"model", "fix", "context", "mcp"}
 
 
 def _command(function: Callable[[Command], str]) -> Callable[[Command], str]:
@@ -98,13 +131,21 @@ def _command(function: Callable[[Command], str]) -> Callable[[Command], str]:
     return function
 
 
+def _shown(value: object) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(_shown, value))
+    if isinstance(value, ServerConfig):
+        return f"{value.name} ({value.summary})"
+    return str(getattr(value, "name", value))
+
+
 def _idle_agent(c: Command) -> Agent:
     """The agent that the next turn would have."""
-    settings, conversation = c.session.resolve(c.options).settings, c.conversation
+    settings, conversation = c.settings, c.conversation
     approvals = Approvals(settings.approve, kernel_grants=c.session.grants)
     return build_agent(
         llm=Transport(settings.model or "unset"),
-        config=c.session.agent_config(c.options, settings, c.frontend.path if c.frontend else None),
+        config=c.session.agent_config(c.options, settings, c.folder),
         wm_store=copy.deepcopy(conversation.working),
         approvals=approvals,
         notebook=NotebookParts(
@@ -115,6 +156,7 @@ def _idle_agent(c: Command) -> Agent:
             place=Place(current_request(c.session.kernel).cell_id),
         ),
         history=conversation.history,
+        servers=c.session.servers,
     )
 
 
@@ -125,11 +167,21 @@ def status(c: Command) -> str:
     rows = [("jupyter_pikuri", __version__)]
     for name, value in vars(resolved.settings).items():
         if name in resolved.origins or name in ("model", "approve", "max_steps"):
-            listed = isinstance(value, tuple)
-            value = ", ".join(getattr(each, "name", each) for each in value) if listed else value
-            rows.append((name, f"{value} ({resolved.origins.get(name, 'default')})"))
+            rows.append((name, f"{_shown(value)} ({resolved.origins.get(name, 'default')})"))
     if resolved.withheld:
         rows.append(("not trusted", f"{', '.join(resolved.withheld)} in {FILE_NAME}"))
+    if resolved.servers_withheld:
+        rows.append(("not trusted", MCP_FILE))
+    for file in find_rules(c.folder):
+        rows.append(
+            (
+                "rules",
+                f"{file.path} {file.problem or count(len(file.text), 'character').join('()')}",
+            )
+        )
+    skills = find_skills(c.folder)
+    rows += [("skills", one_line(", ".join(skills.skills), 400))] * bool(skills.skills)
+    rows += [("skills", problem) for problem in skills.problems]
     if c.session.grants:
         rows.append(("allowed", f"{', '.join(sorted(c.session.grants))} (until %agent reset)"))
     rows.append(("cells", "real" if c.frontend else "inline"))
@@ -258,12 +310,24 @@ def history(c: Command) -> str:
 
 @_command
 def cost(c: Command) -> str:
-    """Show this kernel's tokens and cost, by model."""
-    totals: dict[str, Usage] = {}
-    for name, result in c.session.spending:
-        totals[name] = totals.get(name, Usage()) + result.usage
-    totals["total"] = sum(totals.values(), Usage())
-    return table([(n, f"{count(u.calls, 'call')} · {u}") for n, u in totals.items()])
+    """Show this kernel's tokens and cost, by turn and by model."""
+
+    def row(label: str, model: str, usage: Usage) -> tuple[str, str, str]:
+        return label, model, f"{count(usage.calls, 'call')} · {usage}"
+
+    spending, totals = c.session.spending, dict[str, Usage]()
+    for _, model, usage in spending:
+        totals[model] = totals.get(model, Usage()) + usage
+    rows = [
+        row(
+            f"({len(spending) - _SHOWN_COSTS:,} earlier)",
+            "",
+            sum((e[2] for e in spending[:-_SHOWN_COSTS]), Usage()),
+        )
+    ] * (len(spending) > _SHOWN_COSTS)
+    rows += [row(*each) for each in spending[-_SHOWN_COSTS:]]
+    rows += [row("all turns", model, usage) for model, usage in totals.items() if len(totals) > 1]
+    return table([*rows, row("total", "", sum(totals.values(), Usage()))])
 
 
 @_command
@@ -290,13 +354,40 @@ def context(c: Command) -> str:
 
 @_command
 def trust_(c: Command) -> str:
-    """Let the project's pikuri.toml, as it reads now, set endpoints and looser limits."""
-    if not (path := project_file(c.session.folder)):
-        raise AgentError(f"There is no {FILE_NAME} in this folder or above it.")
-    values, text = read_file(path)
-    trust.grant(path, text)
-    listing = table([(f"  {name}", str(value)) for name, value in values.items()])
-    return f"Trusted {path} until it changes:\n{listing}"
+    """Trust the project's pikuri.toml and .mcp.json, as they read now."""
+    parts = []
+    if path := project_file(c.session.folder):
+        values, text = read_file(path)
+        trust.grant(path, text)
+        parts.append((path, [(f"  {name}", _shown(value)) for name, value in values.items()]))
+    if path := project_file(c.session.folder, MCP_FILE):
+        servers = servers_in(path, text := read_text(path))
+        trust.grant(path, text)
+        parts.append((path, [(f"  {server.name}", server.summary) for server in servers]))
+    if not parts:
+        raise AgentError(f"There is no {FILE_NAME} or {MCP_FILE} in this folder or above it.")
+    return reveal_hidden(
+        "\n".join(f"Trusted {at} until it changes:\n{table(rows)}" for at, rows in parts)
+    )
+
+
+@_command
+def mcp(c: Command) -> str:
+    """Show the MCP servers. `mcp NAME` starts one and checks it, also if it was rejected."""
+    servers = c.session.servers.matching(c.settings.mcp)
+    if name := c.options.text:
+        if name not in servers:
+            raise AgentError(f"There is no MCP server {name}. {suggestion(name, servers)}")
+        thinker = Thinker(c.model())
+        try:
+            with suppress(Unusable):
+                servers[name].ready(thinker, lambda: None, reconsider=True)
+        finally:
+            c.session.note_spending("%agent mcp", {thinker.transport.name: thinker.usage})
+    lines = [f"{name}: {s.state}{s.line and f' ({s.line})'}" for name, s in servers.items()]
+    if c.session.resolve(c.options, c.frontend).servers_withheld:
+        lines.append(f"The project's {MCP_FILE} waits for %agent trust.")
+    return "\n".join(lines) or f"No MCP server is set up. List some in {MCP_FILE}."
 
 
 @_command

@@ -129,7 +129,7 @@ def unload(shell: InteractiveShell) -> None:
         table.pop("agent", None)
     for collection, member in _memberships(shell, magics):
         collection.remove(member)
-    magics.session.channel.close()
+    magics.session.close()
     shell.events.unregister("pre_run_cell", magics.session.note_start)
     shell.events.unregister("post_run_cell", magics.session.note_cell)
 

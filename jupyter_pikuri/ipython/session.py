@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,13 +13,14 @@ from traitlets.config import Configurable
 
 from .. import paths
 from ..agent.manifests import LIMITS, AgentType
-from ..agent.model import Check, Model
-from ..agent.result import TurnResult
+from ..agent.model import Check, Model, Usage
 from ..agent.secrets import Secrets
+from ..agent.text import one_line
 from ..agent.tool import ToolError
 from ..config import AgentConfig, find_type, known_types
 from ..conversations.conversation import Conversation
 from ..conversations.store import Address, MessageStore
+from ..extensions.mcp.servers import McpServers
 from ..notebook.tracebacks import LatestError
 from ..notebook.variables import defined, secret_values
 from ..replay.record import RecordedTurn
@@ -65,14 +66,20 @@ class Session:
         """For a cell and a conversation, the last turn that it made or replayed here."""
         self.ask_again: set[str] = set()
         self.grants: set[str] = set()
-        self.spending: list[tuple[str, TurnResult]] = []
-        """Every turn of this kernel with its model, whatever was reset since."""
+        self.spending: list[tuple[str, str, Usage]] = []
+        """For what, on which model, and how much, whatever was reset since."""
         self.transport: Model | None = None
         """Takes the place of the model that the settings name. For tests."""
         self.busy = False
+        self.servers = McpServers()
+        self.told_of_servers = False
         self._conversations: dict[Address, Conversation] = {}
         self._secrets = Secrets()
         self._secrets.add_source(lambda: secret_values(shell.user_ns))
+
+    def close(self) -> None:
+        self.channel.close()
+        self.servers.close()
 
     def resolve(self, options: Options, frontend: Frontend | None = None) -> Resolved:
         config = {n: value for n in DECLARED if (value := getattr(self.config, n)) is not None}
@@ -87,15 +94,18 @@ class Session:
             return list(known_types(self._own_types(self.resolve(Options()).settings)))
         return list(known_types([]))
 
-    def agent_config(
-        self, options: Options, settings: Settings, notebook: Path | None
-    ) -> AgentConfig:
+    def agent_config(self, options: Options, settings: Settings, folder: Path) -> AgentConfig:
         kind = find_type(options.type, self._own_types(settings))
         flagged: Any = dict.fromkeys(
             options.settings.keys() & set(LIMITS)
         )  # A flag beats the type.
-        folder = notebook.parent if notebook else self.folder
         return AgentConfig(type=replace(kind, **flagged), folder=folder, settings=settings)
+
+    def note_spending(self, what: str, by_model: Mapping[str, Usage]) -> None:
+        what = one_line(self.mask(what), 40)
+        self.spending += [
+            (what, model, used) for model, used in by_model.items() if used != Usage()
+        ]
 
     def quietly(self, write_record: Callable[[], object]) -> str:
         """Gives what went wrong. A record that cannot be written must not fail its turn."""

@@ -61,7 +61,7 @@ class TurnRun:
             self._frontend.path if self._frontend and self._frontend.path.parent.is_dir() else None
         )
         try:
-            self._kind = session.agent_config(options, self._resolved.settings, None).kind
+            self._kind = session.agent_config(options, self._resolved.settings, session.folder).kind
         except ValueError as error:
             raise AgentError(str(error)) from None
         self._place = place or Place(self._request.cell_id)
@@ -247,6 +247,9 @@ class TurnRun:
                 settings, notice = with_model(settings, self._ask, self._check)
                 model = transport_for(settings)
                 self._view.notice(notice)
+        if self._resolved.servers_withheld and not session.told_of_servers:
+            session.told_of_servers = True
+            self._view.notice("The servers in the project's .mcp.json wait for %agent trust.")
         recorder = rerun.recorder(self._turn.id) if rerun else None
         with conversation.replacing(rerun.earlier_turns(conversation) if rerun else [], self._turn):
             if written := rerun and rerun.cells_written_before():
@@ -270,7 +273,8 @@ class TurnRun:
             if recorder:
                 c.add_extension(recorder)
 
-        config = session.agent_config(self._options, self._within_budget(settings), self._path)
+        folder = self._path.parent if self._path else session.folder
+        config = session.agent_config(self._options, self._within_budget(settings), folder)
         self._agent = build_agent(
             llm=model,
             config=config,
@@ -280,14 +284,14 @@ class TurnRun:
             history=conversation.history,
             cancellable=self._control,
             interloper=self._interloper,
+            servers=session.servers,
             configure=configure,
         )
         try:
             with self._agent, self._control.interruptible(config.limits.timeout):
                 return self._agent.run_loop(self._prompt)
         finally:
-            if self._agent.last_result:
-                session.spending.append((model.name, self._agent.last_result))
+            session.note_spending(self._prompt[:1000], self._agent.spent)
             if rerun and self.began:
                 conversation.mark(self._turn, key=rerun.key)
 
@@ -295,7 +299,7 @@ class TurnRun:
         """`pikuri run --max-cost` caps all its turns together."""
         if not self._frontend or self._frontend.budget is None:
             return settings
-        spent = sum(result.usage.cost or 0 for _, result in self._session.spending)
+        spent = sum(usage.cost or 0 for *_, usage in self._session.spending)
         if (left := self._frontend.budget - spent) <= 0:
             raise AgentError("The run's cost cap is spent. Raise --max-cost to go on.")
         return replace(settings, max_cost=min(left, settings.max_cost or left))

@@ -60,7 +60,7 @@ def _add_run_options(run: argparse.ArgumentParser) -> None:
     add("--max-cost", metavar="USD", help="for the whole run")
     add("--timeout", metavar="S", help="for each cell")
     add("--kernel", metavar="NAME", help="in place of the notebook's own")
-    add("--trust", action="store_true", help="trust the project's pikuri.toml for this run")
+    add("--trust", action="store_true", help="trust the project's pikuri.toml and .mcp.json")
     add("--transcript", action="store_true", help="print turns in full, as on a terminal")
     add("--junit", metavar="FILE", help="write JUnit XML")
     add("--html", metavar="FILE", help="write a page")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..agent.model import Check
-from ..agent.outputs import stream
+from ..agent.outputs import picture, stream
 from ..agent.pictures import data_url
 from ..agent.text import count
 from ..agent.tool import ToolError, ToolResult
@@ -55,9 +55,7 @@ def window(path: Path, name: str, offset: int, limit: int, check: Check) -> Tool
     size = count(path.stat().st_size, "byte")
     with path.open("rb") as file:
         if path.suffix.lower() in _PICTURES and (url := data_url(file)):
-            mime, _, encoded = url.removeprefix("data:").partition(";base64,")
-            shown = {"output_type": "display_data", "data": {mime: encoded}, "metadata": {}}
-            return ToolResult(f"{name} is an image of {size}.", [url], [shown])
+            return ToolResult(f"{name} is an image of {size}.", [url], [picture(url)])
         file.seek(0)
         if is_binary(file):
             kind = mimetypes.guess_type(path)[0] or path.suffix or "no known type"

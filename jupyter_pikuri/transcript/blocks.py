@@ -81,6 +81,11 @@ class Card(Block):
 
 
 @dataclass(eq=False)
+class Tasks(Block):
+    tasks: list[str]
+
+
+@dataclass(eq=False)
 class Banner(Block):
     replayed: events.Replayed
 
@@ -129,6 +134,7 @@ class Transcript:
         self.banner: Banner | None = None
         self.queued: list[Note] = []
         self.body: list[Block] = []
+        self.tasks: Tasks | None = None
         self.footer = Footer()
         self.asking: Asking | None = None
         self._cards: dict[str, Card] = {}
@@ -139,13 +145,14 @@ class Transcript:
         return [
             *filter(None, [self.banner]),
             *self.body,
+            *filter(None, [self.tasks]),
             *self.queued,
             *filter(None, [self.asking]),
             self.footer,
         ]
 
     def clear(self) -> None:
-        self.banner, self.body, self._reply_start = None, [], 0
+        self.banner, self.tasks, self.body, self._reply_start = None, None, [], 0
         self.footer.status = None
         self.footer.version += 1
 
@@ -221,6 +228,11 @@ class Transcript:
                 self._add(Note("steering", event.text))
             case events.Replayed():
                 self.banner = Banner(event)
+            case events.TasksChanged():
+                self.tasks = Tasks(event.tasks) if event.tasks else None
+                if self.body and isinstance(self.body[-1], Card):  # The list stands for its call.
+                    self.body.pop()
+                    self._reply_start = len(self.body)
             case events.Changed():
                 self.footer.undoable_turn = self.turn_id
             case events.ReplyFinished():

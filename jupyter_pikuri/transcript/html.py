@@ -15,7 +15,7 @@ from ..agent.events import Replayed
 from ..agent.listeners import call_source, duration
 from ..agent.outputs import Output, output_text
 from ..agent.text import as_displayed, clip, one_line, reveal_hidden
-from .blocks import Asking, Banner, Block, Card, Footer, Note, Prose, Transcript
+from .blocks import Asking, Banner, Block, Card, Footer, Note, Prose, Tasks, Transcript
 from .diff import diff_html
 from .markup import PRE_STYLE, code_html, escape, link_html, markdown_html, table_html
 
@@ -32,6 +32,7 @@ _MARKS = {
     "from the record": "↺",
 }
 _LABELS = {"steering": "You", "queued": "Queued", "unsent": "Not sent"}
+_TASK_LOOKS = {" ": ("○", ""), ">": ("▶", "font-weight:600"), "x": ("✓", "opacity:0.6")}
 _LONGEST_HTML = 200_000
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]+")
 
@@ -81,6 +82,8 @@ def block_html(block: Block) -> str:
             return f'<div class="pk-{block.kind}" style="{style}">{label}{escape(block.text)}</div>'
         case Banner():
             return _banner(block.replayed)
+        case Tasks():
+            return _tasks(block.tasks)
         case Card():
             return _card(block)
         case Asking():
@@ -98,6 +101,16 @@ def _banner(replayed: Replayed) -> str:
         f'<div class="pk-replay pk-{replayed.state}" style="margin:4px 0;{look}">'
         f"{text} {again}</div>"
     )
+
+
+def _tasks(tasks: list[str]) -> str:
+    items = "".join(
+        f'<div style="{look}">{mark} {escape(task[4:])}</div>'
+        for task in tasks
+        for mark, look in [_TASK_LOOKS[task[1]]]
+    )
+    style = f"margin:6px 0;padding:4px 10px;border:{_LINE};border-radius:4px"
+    return f'<div class="pk-tasks" role="group" aria-label="Tasks" style="{style}">{items}</div>'
 
 
 def _card(card: Card) -> str:

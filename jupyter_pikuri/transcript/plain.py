@@ -7,7 +7,7 @@ from textwrap import indent
 from ..agent.listeners import call_source, duration
 from ..agent.outputs import output_text
 from ..agent.text import as_displayed, clip
-from .blocks import Banner, Block, Card, Footer, Note, Prose, Transcript
+from .blocks import Banner, Block, Card, Footer, Note, Prose, Tasks, Transcript
 
 
 def plain_text(transcript: Transcript) -> str:
@@ -22,6 +22,8 @@ def _block(block: Block) -> str:
             return f"[{block.text}]"
         case Banner():
             return f"[{block.replayed.text}]"
+        case Tasks():
+            return "\n".join(block.tasks)
         case Card():
             took = f", {duration(block.seconds)}" if block.seconds else ""
             outputs = clip("".join(map(output_text, block.outputs)).rstrip(), 60, 6000)

@@ -168,7 +168,14 @@ def test_pickers_meter_and_conversations(lab, provider, home):
     expect(lab.sidebar.get_by_label("Model")).to_have_value("openai/gpt-4o")
     lab.say("Confidential-7351")
     expect(lab.sidebar.locator(".pk-meter")).to_contain_text("Cost $0.16")
-    assert provider.requests[1].tools == ["inspect", "list_cells", "read_cell"]
+    assert provider.requests[1].tools == [
+        "inspect",
+        "list_cells",
+        "read_cell",
+        "read",
+        "checklist",
+        "agent",
+    ]
     lab.screenshot("sidebar-meter")
     lab.sidebar.get_by_role("button", name="New named conversation").click()
     lab.page.locator(".jp-Dialog input").fill("side")
