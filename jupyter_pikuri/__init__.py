@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .agent.controls import Interloper as Interloper
     from .agent.controls import StepLimit as StepLimit
     from .agent.core import Agent as Agent
+    from .agent.events import AttemptRecord as AttemptRecord
     from .agent.listeners import InMemoryListener as InMemoryListener
     from .agent.listeners import RateLimitedListener as RateLimitedListener
     from .agent.listeners import TerminalListener as TerminalListener
@@ -32,15 +33,27 @@ if TYPE_CHECKING:
     from .agent.tool import tool as tool
     from .agent.working import WorkingMemory as WorkingMemory
     from .config import AgentConfig as AgentConfig
+    from .conversations.store import MessageStore as MessageStore
     from .extensions.flow_selector import FlowSelector as FlowSelector
+    from .extensions.guard import NOOP_GUARD as NOOP_GUARD
+    from .extensions.guard import Blocked as Blocked
+    from .extensions.guard import SecurityGuard as SecurityGuard
     from .extensions.mcp.checks import Synthesizer as Synthesizer
     from .extensions.mcp.checks import Verifier as Verifier
     from .extensions.mcp.config import ServerConfig as ServerConfig
     from .extensions.mcp.tools import McpTools as McpTools
+    from .extensions.memory.enhancer import MessageEnhancer as MessageEnhancer
+    from .extensions.memory.stores import EpisodicMemory as EpisodicMemory
+    from .extensions.memory.stores import SemanticMemory as SemanticMemory
+    from .extensions.memory.summarizer import ConversationSummarizer as ConversationSummarizer
+    from .extensions.registry import ToolRegistry as ToolRegistry
+    from .extensions.scripts.orchestrator import ToolOrchestrator as ToolOrchestrator
     from .extensions.sub_agents import SubAgents as SubAgents
+    from .extensions.tracing import AgentLogger as AgentLogger
     from .factory import build_agent as build_agent
     from .models.transport import Transport as Transport
     from .notebook.summaries import register_summary as register_summary
+    from .sandbox.pool import SandboxPool as SandboxPool
     from .settings import Settings as Settings
 
 __version__ = "0.1.0"
@@ -69,6 +82,16 @@ _EXPORTS = {
     "extensions.mcp.checks": ("Synthesizer", "Verifier"),
     "extensions.mcp.config": ("ServerConfig",),
     "extensions.mcp.tools": ("McpTools",),
+    "conversations.store": ("MessageStore",),
+    "extensions.guard": ("NOOP_GUARD", "Blocked", "SecurityGuard"),
+    "extensions.memory.enhancer": ("MessageEnhancer",),
+    "extensions.memory.stores": ("EpisodicMemory", "SemanticMemory"),
+    "extensions.memory.summarizer": ("ConversationSummarizer",),
+    "extensions.registry": ("ToolRegistry",),
+    "extensions.scripts.orchestrator": ("ToolOrchestrator",),
+    "extensions.tracing": ("AgentLogger",),
+    "sandbox.pool": ("SandboxPool",),
+    "agent.events": ("AttemptRecord",),
     "factory": ("build_agent",),
     "models.transport": ("Transport",),
     "notebook.summaries": ("register_summary",),

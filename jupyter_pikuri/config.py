@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,7 +19,7 @@ class AgentConfig:
     personality: str = ""
     """Joins its system prompt."""
     agent_id: str = ""
-    """Names it in events and traces."""
+    """Names it in events and traces, and its conversation in a store."""
     type: str | AgentType = "notebook"
     folder: Path = field(default_factory=Path.cwd)
     """The root of its workspace."""
@@ -29,6 +30,13 @@ class AgentConfig:
         if isinstance(self.type, AgentType):
             return self.type
         return find_type(self.type, self.settings.types)
+
+    @property
+    def id(self) -> str:
+        prefix = self.kind.id_prefix
+        return prefix + (
+            self.agent_id.removeprefix(prefix) or (uuid.uuid4().hex[:8] if prefix else "agent")
+        )
 
     @property
     def introduction(self) -> str:

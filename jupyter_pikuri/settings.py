@@ -17,6 +17,7 @@ from .agent.model import Json
 from .agent.text import suggestion
 from .extensions.mcp import config as mcp_config
 from .extensions.mcp.config import ServerConfig
+from .models.embedder import DEFAULT_REPO
 from .models.route import provider_of
 
 FORMAT = 1
@@ -119,6 +120,49 @@ class Settings:
     plugins: tuple[str, ...] = _setting(
         (), values.names, "Entry points of installed packages to load.", _always
     )
+    privacy: str = _setting(
+        "off",
+        values.one_of("off", "schema"),
+        "`off`, or `schema` to withhold all values from the model.",
+        lambda mode, own: mode != "schema" and own.privacy == "schema",
+    )
+    script_model: str | None = _setting(
+        None,
+        values.text,
+        "A second model, which writes the scripts of `run_task`.",
+        _other_provider,
+    )
+    pool: bool = _setting(
+        False,
+        values.switch,
+        "Offer `run_task` without a script model.",
+        lambda on, own: on > own.pool,
+    )
+    memory: bool = _setting(
+        True,
+        values.switch,
+        "Keep and recall facts and earlier conversations.",
+        lambda on, own: on > own.memory,
+    )
+    embeddings: str = _setting(
+        DEFAULT_REPO,
+        values.text,
+        "With the extra `local`, the ONNX model that ranks memories, or `none`.",
+        lambda repo, own: repo != "none",
+    )
+    summarize: bool = _setting(
+        False,
+        values.switch,
+        "Condense finished conversations, with one model call each.",
+        lambda on, own: on > own.summarize,
+    )
+    enhance: bool = _setting(
+        False,
+        values.switch,
+        "Rewrite follow-ups to recall facts, with one model call each.",
+        lambda on, own: on > own.enhance,
+    )
+    trace: str | None = _setting(None, values.text, "A file to append traces to.", _always)
     ollama_url: str = _setting(
         "http://localhost:11434", values.url, "Where the model picker looks for Ollama.", _always
     )

@@ -25,9 +25,9 @@ LAYERS = {
     "notebook": {"agent"},
     "sandbox": {"agent"},
     "tools": {"agent", "paths", "sandbox"},
-    "extensions": {"agent", "paths", "sandbox", "tools", "trust"},
+    "extensions": {"agent", "paths", "sandbox", "tools", "database"},
     "replay": {"agent", "notebook", "paths", "trust"},
-    "conversations": {"agent", "notebook"},
+    "conversations": {"agent", "database", "notebook"},
     "transcript": {"agent", "conversations"},
 }
 

@@ -104,7 +104,9 @@ class Agent:
 
     def opening(self, prompt: str) -> str:
         """A turn's first message: what the model should know, and then the prompt as it is."""
-        context = [self.parts.secrets.mask(provide(prompt)) for provide in self.parts.contexts]
+        prompt, mask = self.filtered(prompt), self.parts.secrets.mask
+        provided = filter(None, (provide(prompt) for provide in self.parts.contexts))
+        context = [self.filtered(mask(text)) for text in provided]
         return "\n\n".join(filter(None, [self.history.note, *context, prompt]))
 
     def filtered(self, text: str) -> str:

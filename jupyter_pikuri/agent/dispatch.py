@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import threading
 import time
+import traceback
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -27,6 +28,12 @@ LONG_RESULT_LIMITS = (2_000, 40_000)
 _REFRESH_SECONDS = 0.25
 _NUDGE_AFTER = 3
 _NUDGE = "You made this same call three times in a row. Try something else, or answer."
+
+
+def _is_ours(error: Exception) -> bool:
+    """Our own tools' refusals quote no data. Anyone else's may."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return str(frame.f_globals.get("__name__")).startswith("jupyter_pikuri.")
 
 
 class _Attempt:
@@ -80,6 +87,8 @@ class Dispatcher:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self.steps: list[Step] = []
+        self.last_value: object = None
+        """What the last call that ran returned."""
 
     @property
     def exhausted(self) -> bool:
@@ -99,7 +108,9 @@ class Dispatcher:
             status = "error" if result.is_error else "ok"
         except ToolError as error:
             status = "denied" if isinstance(error, Denied) else "error"
-            result = self._failure(attempt, str(error), "It failed.")
+            result = self._failure(
+                attempt, str(error), str(error) if _is_ours(error) else "ToolError"
+            )
         except (KeyboardInterrupt, TurnEnded) as stop:
             denied = isinstance(stop, TurnEnded) and stop.status == "failed"
             self._record(attempt, "denied" if denied else "cancelled", self._cut_short(attempt))
@@ -143,6 +154,7 @@ class Dispatcher:
             from .awaiting import run_to_end  # Scripts without async tools are spared asyncio.
 
             value = run_to_end(value, agent.check)
+        self.last_value = value
         return ToolResult.of(value)
 
     def _resolve(self, call: Call) -> tuple[AnyTool, Json]:

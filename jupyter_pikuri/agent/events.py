@@ -107,6 +107,19 @@ class TasksChanged(Event):
 
 
 @dataclass(frozen=True)
+class AttemptRecord(Event):
+    """One script for a task, and how it fared."""
+
+    number: int
+    script: str
+    outcome: str
+    error: str
+    usage: Usage
+    generation_seconds: float
+    run_seconds: float
+
+
+@dataclass(frozen=True)
 class Steered(Event):
     text: str
 

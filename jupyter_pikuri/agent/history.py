@@ -39,10 +39,15 @@ class History:
         self.messages = list(messages)
         self.note = note
         """For the start of the next turn: how the last one was cut short."""
+        self.stamp: Json = {}
+        """Joins each new message. No provider is sent a key that starts with `pikuri_`."""
         self._used_ids = {call["id"] for m in self.messages for call in m.get("tool_calls", ())}
 
+    def _append(self, message: Message) -> None:
+        self.messages.append(message | self.stamp)
+
     def add_user(self, text: str) -> None:
-        self.messages.append({"role": "user", "content": encodable(text)})
+        self._append({"role": "user", "content": encodable(text)})
 
     def add_reply(self, reply: Reply, model: str) -> list[Call]:
         """Store a reply, with any call that a provider would refuse on its way back repaired."""
@@ -53,7 +58,7 @@ class History:
             message |= {"content": text, "tool_calls": [stored for _, stored in read]}
         else:
             message["content"] = text if text.strip() else "(no answer)"
-        self.messages.append(message)
+        self._append(message)
         return [call for call, _ in read]
 
     def _read_call(self, raw: Json, reply: Reply) -> tuple[Call, Json]:
@@ -89,7 +94,7 @@ class History:
         if images:
             pictures = [{"type": "image_url", "image_url": {"url": url}} for url in images]
             content = [{"type": "text", "text": text}, *pictures]
-        self.messages.append({"role": "tool", "tool_call_id": call_id, "content": content})
+        self._append({"role": "tool", "tool_call_id": call_id, "content": content})
 
     def open_calls(self) -> list[Call]:
         """The last reply's calls that have no result yet."""
@@ -119,7 +124,7 @@ class History:
             self.add_result(call.id, "The turn ended before this call had a result.")
         if self.messages and self.messages[-1]["role"] != "assistant":
             text = encodable(partial_text).strip() or "(no answer)"
-            self.messages.append({"role": "assistant", "content": text})
+            self._append({"role": "assistant", "content": text})
 
 
 def message_text(message: Message) -> str:

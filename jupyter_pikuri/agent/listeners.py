@@ -44,6 +44,12 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 60 else f"{seconds // 60:.0f} min {seconds % 60:.0f} s"
 
 
+def attempt_line(record: events.AttemptRecord) -> str:
+    tokens = count(record.usage.input_tokens + record.usage.output_tokens, "token")
+    times = f"written in {duration(record.generation_seconds)}, ran {duration(record.run_seconds)}"
+    return f"Attempt {record.number}: {record.outcome} · {tokens} · {times}"
+
+
 class InMemoryListener:
     def __init__(self) -> None:
         self.events: list[Event] = []

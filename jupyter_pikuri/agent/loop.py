@@ -60,7 +60,7 @@ class Turn:
         agent.parts.secrets.refresh()
         agent.emit(TurnStarted(agent.id, self._mask(prompt), agent.transport.name))
         agent.check()
-        self._history.add_user(agent.opening(agent.filtered(prompt)))
+        self._history.add_user(agent.opening(prompt))
 
     def _loop(self) -> None:
         failed_rounds = 0

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
+from .key_shapes import last_word, mask_shapes, unfinished_run
+
 T = TypeVar("T")
 MASK = "[secret]"
 _SHORTEST = 8
@@ -37,6 +39,10 @@ _KEY_SHAPE = re.compile(
 _PARTIAL_STARTS = "|".join({start[:n] for start in _KEY_STARTS for n in range(1, len(start))})
 _UNFINISHED_KEY = re.compile(rf"(?<![\w+/-])(?:(?:{_ANY_START})[\w-]*|{_PARTIAL_STARTS})\Z", re.A)
 _LONGEST_KEY = 300
+_PEM_START = "-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----"
+_PRIVATE_KEY = re.compile(rf"{_PEM_START}(?:(?:\s|\\n)+[\w+/=]{{4,}})+", re.A)
+_UNFINISHED_PRIVATE_KEY = re.compile(rf"{_PEM_START}[\s\w+/=\\]{{0,8000}}\Z", re.A)
+_UNFINISHED_PEM = re.compile(r"-{1,5}(B[A-Z ]{0,45}-{0,5})?\Z")
 _PICTURES = ("image/png", "image/jpeg")
 
 
@@ -103,7 +109,9 @@ class Secrets:
             text = _KEY_SHAPE.sub(MASK, text)
         if "://" in text:
             text = _URL_PASSWORD.sub(rf"\1{MASK}@", text)
-        return text
+        if "PRIVATE KEY" in text:
+            text = _PRIVATE_KEY.sub(MASK, text)
+        return mask_shapes(text, MASK) if len(text) >= 20 else text
 
     def mask_all(self, value: T) -> T:
         """Mask every string in JSON-like data."""
@@ -121,11 +129,16 @@ class Secrets:
 
     def unfinished_from(self, text: str) -> int:
         """Where an ending of `text` starts that more text could turn into a secret."""
+        if "PRIVATE KEY" in text and (key := _UNFINISHED_PRIVATE_KEY.search(text)):
+            return key.start()
         if text.endswith("\n") and not self._multiline:
             return len(text)
         values = self._current()
-        shaped = _UNFINISHED_KEY.search(text, max(0, len(text) - _LONGEST_KEY))
-        end = shaped.start() if shaped else len(text)
+        end = len(text)
+        if text[-1:] != " " or "-----B" in text:
+            start = max(0, end - _LONGEST_KEY)
+            shaped = _UNFINISHED_KEY.search(text, start) or _UNFINISHED_PEM.search(text, start)
+            end = min(shaped.start() if shaped else end, unfinished_run(text))
         for start in range(max(0, len(text) - len(values[0])) if values else end, end):
             if text[start] in self._starts:
                 ending = text[start:]
@@ -140,16 +153,27 @@ class StreamMask:
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
         self._held = ""
+        self._word = ""
+        """The start of a word that has gone out, as it did not yet look like a key."""
 
     def feed(self, piece: str) -> str:
-        text = self._held + piece
+        text, mask = self._held + piece, self._secrets.mask
         end = self._secrets.unfinished_from(text)
-        masked = self._secrets.mask(text[:end])
-        if end < len(text) and not self._secrets.mask(text).startswith(masked):
-            masked, end = "", 0  # That ending lies inside a secret, which must not be split.
+        if self._word and last_word(text) == text and not unfinished_run(self._word + text):
+            end = 0
+        if 0 < end < len(text) and not mask(text).startswith(mask(text[:end])):
+            end = 0  # That ending lies inside a secret, which must not be split.
         self._held = text[end:]
-        return masked
+        return self._release(text[:end])
 
     def flush(self) -> str:
         held, self._held = self._held, ""
-        return self._secrets.mask(held)
+        return self._release(held)
+
+    def _release(self, text: str) -> str:
+        if not text:
+            return ""
+        word, whole = self._word, self._secrets.mask(self._word + text)
+        self._word = last_word(whole)[-20:]
+        shown = len(word) if whole.startswith(word) else whole.find(MASK)
+        return whole[max(shown, 0) :]

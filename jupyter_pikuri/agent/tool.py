@@ -49,6 +49,11 @@ class ToolResult:
     """What the model may read of a private result when it must see no data."""
 
     @classmethod
+    def shareable(cls, text: str, **more: Any) -> ToolResult:
+        """For text that quotes no data."""
+        return cls(text, without_values=text, **more)
+
+    @classmethod
     def of(cls, value: object) -> ToolResult:
         if isinstance(value, ToolResult):
             return value

@@ -21,6 +21,11 @@ class WorkingMemory:
     state: Json = field(default_factory=dict)
     """Extensions' bookkeeping, which the model does not see. It must be JSON."""
 
+    @property
+    def summarised(self) -> int:
+        """How many messages the model now sees only a summary of."""
+        return int(self.state.get("compaction", {}).get("summarised", 0))
+
     def is_news(self, warning: str) -> bool:
         """True once in a conversation for each text."""
         said = self.state.setdefault("warned", [])

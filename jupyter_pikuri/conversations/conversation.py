@@ -14,10 +14,11 @@ from ..agent.model import Json, Message, Usage
 from ..agent.result import TurnResult
 from ..agent.text import one_line
 from ..agent.working import WorkingMemory
+from ..database import StoreError
 from ..notebook.context import Told
 from ..notebook.inline import InlineCell
 from .serial import event_from_json, event_to_json
-from .store import Address, MessageStore, StoredTurn, StoreError
+from .store import Address, MessageStore, StoredTurn
 
 _KILLED = "The kernel stopped during this turn."
 _RESTARTED = (
@@ -79,6 +80,8 @@ class Conversation:
 
     def __init__(self, store: MessageStore, address: Address | None = None) -> None:
         self.store, self.address = store, address
+        self.owner = "/".join(address) if address else uuid.uuid4().hex
+        """Marks what is remembered of it elsewhere, through all its resets."""
         self.turns: list[Turn] = []
         self.history = History()
         self.told = Told()
@@ -121,6 +124,13 @@ class Conversation:
         now = mask(self.working.lasting())
         if self.turns and now != (self._kept_working() or WorkingMemory().lasting()):
             self.mark(self.turns[-1], working=now)
+
+    def aside(self) -> Conversation:
+        """A copy to try things on, which is stored nowhere."""
+        other = Conversation(self.store)
+        other.history = History(self.history.messages, self.history.note)
+        other.working = copy.deepcopy(self.working)
+        return other
 
     def tell(self, notice: str) -> None:
         """Have the model told something before its next prompt."""

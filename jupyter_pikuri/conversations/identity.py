@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from .store import MessageStore, StoreError
+from ..database import StoreError
+from .store import MessageStore
 
 
 def _holds(path: Path, notebook: str) -> bool:

@@ -19,6 +19,7 @@ _Delta = events.TextDelta | events.ReasoningDelta
 
 class TurnKeeper(Extension):
     def __init__(self, conversation: Conversation, turn: Turn) -> None:
+        """`turn` is the agent's first. Each later one gets its own."""
         self._conversation, self._turn = conversation, turn
         self._deltas: list[_Delta] = []
         self._unsaved: list[Json] = []
@@ -40,7 +41,7 @@ class TurnKeeper(Extension):
             return self._deltas.append(event)
         messages = self._conversation.history.messages
         if isinstance(event, events.TurnStarted):
-            self._start = len(messages)
+            self._start, self._turn = len(messages), Turn() if self._turn.events else self._turn
             self._conversation.turns.append(self._turn)
         elif isinstance(event, events.ReplyFinished | events.ToolFinished | events.TurnFinished):
             if isinstance(event, events.TurnFinished):

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
-import sqlite3
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ..agent.model import Json
+from ..database import Database
 
 FORMAT = 1
 _SCHEMA = """
@@ -33,10 +30,6 @@ create index entries_by_turn on entries (turn)
 """
 
 
-class StoreError(Exception):
-    pass
-
-
 class Address(NamedTuple):
     notebook: str
     name: str
@@ -48,49 +41,9 @@ class StoredTurn(NamedTuple):
     entries: list[Json]
 
 
-class MessageStore:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._connection: sqlite3.Connection | None = None
-        self._lock = threading.RLock()
-
-    def _open(self) -> sqlite3.Connection:
-        self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with suppress(FileExistsError):  # SQLite gives its side files the same mode.
-            os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
-        db = sqlite3.connect(self.path, timeout=10, isolation_level=None, check_same_thread=False)
-        try:
-            self._prepare(db)
-        except BaseException:
-            db.close()
-            raise
-        return db
-
-    def _prepare(self, db: sqlite3.Connection) -> None:
-        with db:
-            db.execute("begin immediate")
-            (version,) = db.execute("pragma user_version").fetchone()
-            if version > FORMAT:
-                raise StoreError(f"{self.path} is from a newer version. Upgrade jupyter_pikuri.")
-            if not version:
-                for statement in (*_SCHEMA.split(";"), f"pragma user_version = {FORMAT}"):
-                    db.execute(statement)
-        with suppress(sqlite3.OperationalError):  # It does not wait for a lock. A later open will.
-            db.execute("pragma journal_mode = wal")
-        for pragma in ("synchronous = normal", "foreign_keys = on", "secure_delete = on"):
-            db.execute(f"pragma {pragma}")
-
-    @contextmanager
-    def _transaction(self, writes: bool = True) -> Iterator[sqlite3.Connection]:
-        try:
-            with self._lock:
-                db = self._connection = self._connection or self._open()
-                with db:
-                    db.execute("begin immediate" if writes else "begin")
-                    yield db
-        except (sqlite3.Error, OSError) as error:
-            remedy = "Check the disk, or move that file away."
-            raise StoreError(f"Cannot use {self.path} ({error}). {remedy}") from error
+class MessageStore(Database):
+    def __init__(self, path: Path | str) -> None:
+        super().__init__(path, _SCHEMA, FORMAT)
 
     def notebook_path(self, notebook: str) -> str | None:
         with self._transaction(writes=False) as db:
@@ -154,10 +107,8 @@ class MessageStore:
             db.executemany("update turns set retired = 1 where number = ?", [[n] for n in turns])
 
     def delete(self, address: Address) -> None:
-        with self._transaction() as db:
+        with self._erasing() as db:
             db.execute("delete from turns where notebook = ? and name = ?", address)
-        with self._lock:
-            db.execute("pragma wal_checkpoint(truncate)")  # The log still holds the old pages.
 
 
 _NEW_TURN = "insert into turns (id, notebook, name, started) values (?, ?, ?, ?)"

@@ -137,10 +137,10 @@ class SubAgents(Extension):
             result = child.run_loop(self._agent.parts.secrets.mask(task))
         if result.status == "failed":
             text = f"{child.id} failed: {result.reason}"
-            return ToolResult(text, is_error=True, without_values=text)
+            return ToolResult.shareable(text, is_error=True)
         heard_others = any("untrusted" in tool.can for tool in self.tools[persona])
         text = tagged("untrusted", result.text) if heard_others else result.text
         text += "" if result.status == "done" else "\n[It reached a limit, so this is incomplete.]"
         sources = [source for source in result.sources if source != MODEL_KNOWLEDGE]
         shown = [markdown(result.text)]
-        return ToolResult(text, outputs=shown, sources=sources, long=True, without_values=text)
+        return ToolResult.shareable(text, outputs=shown, sources=sources, long=True)

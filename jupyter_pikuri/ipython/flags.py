@@ -4,13 +4,21 @@ from __future__ import annotations
 
 import keyword
 import re
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 
 from ..agent.text import suggestion
 from ..settings import DECLARED
 from .failures import AgentError
 
-_SETTINGS = {"model": "M", "approve": "POLICY", "max_steps": "N", "max_cost": "USD", "timeout": "S"}
+_SETTINGS = {
+    "model": "M",
+    "script_model": "M",
+    "approve": "POLICY",
+    "max_steps": "N",
+    "max_cost": "USD",
+    "timeout": "S",
+}
 FLAGS = {
     **{
         f"--{name.replace('_', '-')}": (value, DECLARED[name].metadata["help"])
@@ -20,6 +28,11 @@ FLAGS = {
     "--type": ("T", "The agent type: `notebook`, `assistant` or one of your own."),
     "--out": ("VAR", "Store the `TurnResult` in this variable."),
     "--fresh": ("", "Ask the model once more, although the cell has a record."),
+}
+MEMORY_FLAGS = {
+    "--shareable": ("", "For `remember`: the assistant type may recall it too."),
+    "--everywhere": ("", "For `remember`: all your projects recall it."),
+    "--conversations": ("", "For `forget`: the project's earlier conversations."),
 }
 _FLAG = re.compile(r"\s*(--?[A-Za-z][\w-]*)")
 _VALUE = re.compile(r"""(?:=|\s+)(?:"([^"]*)"|'([^']*)'|(?!--)(\S+))""")
@@ -33,6 +46,9 @@ class Options:
     type: str = "notebook"
     out: str | None = None
     fresh: bool = False
+    shareable: bool = False
+    everywhere: bool = False
+    conversations: bool = False
     text: str = ""
     """What follows the flags on the line."""
     error: str | None = None
@@ -62,14 +78,14 @@ class Options:
         return {name: value for name, value in flags.items() if value != defaults[name]}
 
 
-def parse_flags(line: str) -> Options:
+def parse_flags(line: str, known: dict[str, tuple[str, str]] = FLAGS) -> Options:
     options, at = Options(), 0
     while match := _FLAG.match(line, at):
         flag, at = match[1], match.end()
-        if flag not in FLAGS:
-            raise AgentError(f"There is no flag {flag}. {suggestion(flag, FLAGS)}")
+        if flag not in known:
+            raise AgentError(f"There is no flag {flag}. {suggestion(flag, known)}")
         name = flag[2:].replace("-", "_")
-        if not FLAGS[flag][0]:
+        if not known[flag][0]:
             setattr(options, name, True)
             continue
         if not (given := _VALUE.match(line, at)):
@@ -80,16 +96,16 @@ def parse_flags(line: str) -> Options:
         else:
             setattr(options, name, value)
     options.text = line[at:].strip()
-    _check(options)
+    _check(options, known)
     return replace(options)
 
 
-def _check(options: Options) -> None:
+def _check(options: Options, known: Container[str]) -> None:
     # Editors turn two hyphens into a dash. Taken as prose, `--approve read-only` would be lost.
     words = (
         re.sub("^[\u2013\u2014]+", "--", word).partition("=")[0] for word in options.text.split()
     )
-    if late := next((word for word in words if word in FLAGS), None):
+    if late := next((word for word in words if word in known), None):
         raise AgentError(f"Write {late} with two hyphens, before any of the prompt.")
     if options.out is not None and (
         not options.out.isidentifier() or keyword.iskeyword(options.out)

@@ -11,13 +11,13 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_exp
 from ..agent.approval import POLICIES
 from ..agent.text import suggestion, without_escapes
 from ..agent.tool import ToolError
-from ..conversations.store import StoreError
+from ..database import StoreError
 from ..factory import transport_for
 from ..models import client
 from ..settings import SettingsError
 from .commands import COMMANDS, TAKE_TEXT, Command
 from .failures import AgentError
-from .flags import FLAGS, Options, call_magic_directly, parse_flags
+from .flags import FLAGS, MEMORY_FLAGS, Options, call_magic_directly, parse_flags
 from .kernel import current_request
 from .session import Session
 from .sidebar import Sidebar
@@ -63,7 +63,7 @@ class AgentMagics(Magics):
             raise AgentError(f"%agent has no command {name!r}. {hint}")
         if self.session.busy:
             raise AgentError("An agent's code cannot use %agent.")
-        options = parse_flags(rest)
+        options = parse_flags(rest, MEMORY_FLAGS if name in ("remember", "forget") else FLAGS)
         if options.text and name not in TAKE_TEXT:
             hint = "To pick a conversation, use --name."
             raise AgentError(f"%agent {name} does not take {options.text!r}. {hint}")
@@ -83,6 +83,7 @@ class AgentMagics(Magics):
             }
             takes_value = FLAGS.get(before[-1], [""])[0]
             listed = COMMANDS if before == ["%agent"] else () if takes_value else FLAGS
+            listed = MEMORY_FLAGS if before[1:2] in (["remember"], ["forget"]) else listed
             choices = [c for c in values.get(before[-1], listed) if c.startswith(word)]
         completions = [SimpleCompletion(choice, type="param") for choice in choices]
         return {"completions": completions, "suppress": bool(choices), "matched_fragment": word}

@@ -12,6 +12,7 @@ from traitlets import Any as AnyTrait
 from traitlets.config import Configurable
 
 from .. import paths
+from ..agent.core import Agent
 from ..agent.manifests import LIMITS, AgentType
 from ..agent.model import Check, Model, Usage
 from ..agent.secrets import Secrets
@@ -20,7 +21,8 @@ from ..agent.tool import ToolError
 from ..config import AgentConfig, find_type, known_types
 from ..conversations.conversation import Conversation
 from ..conversations.store import Address, MessageStore
-from ..extensions.mcp.servers import McpServers
+from ..extensions.memory.enhancer import MessageEnhancer
+from ..factory import build_agent
 from ..notebook.tracebacks import LatestError
 from ..notebook.variables import defined, secret_values
 from ..replay.record import RecordedTurn
@@ -34,6 +36,7 @@ from .later_cells import LaterCells
 from .locating import Locator
 from .queued_cells import QueuedCells
 from .remote import RemoteNotebook
+from .resources import Resources
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
@@ -71,7 +74,7 @@ class Session:
         self.transport: Model | None = None
         """Takes the place of the model that the settings name. For tests."""
         self.busy = False
-        self.servers = McpServers()
+        self.resources = Resources()
         self.told_of_servers = False
         self._conversations: dict[Address, Conversation] = {}
         self._secrets = Secrets()
@@ -79,7 +82,7 @@ class Session:
 
     def close(self) -> None:
         self.channel.close()
-        self.servers.close()
+        self.resources.close()
 
     def resolve(self, options: Options, frontend: Frontend | None = None) -> Resolved:
         config = {n: value for n in DECLARED if (value := getattr(self.config, n)) is not None}
@@ -100,6 +103,21 @@ class Session:
             options.settings.keys() & set(LIMITS)
         )  # A flag beats the type.
         return AgentConfig(type=replace(kind, **flagged), folder=folder, settings=settings)
+
+    def build_agent(self, llm: Model, config: AgentConfig, **parts: Any) -> Agent:
+        settings, resources = config.settings, self.resources
+        if settings.memory:
+            memories = resources.memories(config.folder)
+            parts |= {"semantic_memory": list(memories[:2]), "episodic_memory": memories.episodes}
+        return build_agent(
+            llm=llm,
+            config=config,
+            enhancer=MessageEnhancer() if settings.enhance else None,
+            summarizer=resources.summarizer(settings, llm),
+            pool=resources.pool if settings.pool or settings.script_model else None,
+            servers=resources.servers,
+            **parts,
+        )
 
     def note_spending(self, what: str, by_model: Mapping[str, Usage]) -> None:
         what = one_line(self.mask(what), 40)

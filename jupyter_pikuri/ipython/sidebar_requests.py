@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from ..conversations.store import StoreError
+from ..database import StoreError
 from ..notebook.protocol import Place
 from ..settings import SettingsError
 from .commands import COMMANDS, Command

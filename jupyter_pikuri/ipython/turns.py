@@ -17,7 +17,7 @@ from ..agent.result import TurnEnded, TurnResult
 from ..agent.tool import ToolError
 from ..conversations.conversation import Conversation, Turn
 from ..conversations.keeper import TurnKeeper
-from ..factory import NotebookParts, build_agent, build_replay, transport_for
+from ..factory import NotebookParts, build_replay, transport_for
 from ..notebook.inline import InlineCell
 from ..notebook.protocol import NoAnswer, Place
 from ..replay.record import RecordedTurn
@@ -275,16 +275,14 @@ class TurnRun:
 
         folder = self._path.parent if self._path else session.folder
         config = session.agent_config(self._options, self._within_budget(settings), folder)
-        self._agent = build_agent(
-            llm=model,
-            config=config,
-            wm_store=conversation.working,
+        self._agent = session.build_agent(
+            model,
+            config,
+            conversation=conversation,
             approvals=Approvals(settings.approve, self._ask, session.grants),
             notebook=self._parts(conversation),
-            history=conversation.history,
             cancellable=self._control,
             interloper=self._interloper,
-            servers=session.servers,
             configure=configure,
         )
         try:

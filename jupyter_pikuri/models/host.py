@@ -14,6 +14,7 @@ from .. import __version__
 from ..agent.model import Delta, Json, ModelError, Request
 from . import environment, wire
 from .backends import LITELLM_SWITCHES, Backends
+from .embedding_runtime import embed
 from .route import Route
 
 IDLE_SECONDS = float(os.environ.get("PIKURI_HOST_IDLE_SECONDS", 600))
@@ -98,6 +99,8 @@ class Host:
                 await asyncio.Future()
             finally:
                 self._kernels -= 1
+        if asked["op"] == "embed":
+            return {"vectors": await asyncio.to_thread(embed, asked["repo"], asked["texts"])}
         unused = not self._kernels and os.getpid() not in asked.get("spare", ())
         if asked["op"] == "stop" or (asked["op"] == "stop_if_unused" and unused):
             self._stop.set()

@@ -17,9 +17,11 @@ def for_model(messages: list[Message], model: str, vision: bool) -> list[Message
 
 
 def _for_model(message: Message, model: str, vision: bool) -> Message:
+    origin = message.get(ORIGIN)
+    message = {key: value for key, value in message.items() if not key.startswith("pikuri_")}
     if message["role"] == "assistant":
-        if message.get(ORIGIN) == model:
-            return {key: value for key, value in message.items() if key != ORIGIN}
+        if origin == model:
+            return message
         plain: Message = {"role": "assistant", "content": message["content"]}
         if calls := message.get("tool_calls"):
             plain["tool_calls"] = [

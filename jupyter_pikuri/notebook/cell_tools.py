@@ -59,7 +59,7 @@ class CellTools(Extension):
         if self._writer and isinstance(event, ToolOutput):
             self._writer.add(event.output)
 
-    def list_cells(self, containing: str = "", start: int = 1) -> str:
+    def list_cells(self, containing: str = "", start: int = 1) -> ToolResult:
         """List cells by id and first words, from position `start`, optionally only those
         containing some text."""
         cells = list(enumerate(self._notebook.cells()))[max(start - 1, 0) :]
@@ -71,9 +71,8 @@ class CellTools(Extension):
             if found[_PAGE:]
             else []
         )
-        return (
-            "\n".join([*(brief(cell, at) for at, cell in found[:_PAGE]), *more]) or "No such cells."
-        )
+        listed = "\n".join([*(brief(cell, at) for at, cell in found[:_PAGE]), *more])
+        return ToolResult.shareable(listed or "No such cells.")
 
     def read_cell(self, id: str) -> ToolResult:
         """A cell's source and saved outputs."""
@@ -82,8 +81,10 @@ class CellTools(Extension):
         whole = self._notebook.read(cells[at].id)
         self._context.cells.saw(whole["id"], whole["source"])
         result = as_result(whole.get("outputs", []), [])
-        text = f"{heading(cells[at], at)}:\n{fenced(whole['source'])}\n{result.text}"
-        return ToolResult(text, result.images)
+        source = f"{heading(cells[at], at)}:\n{fenced(whole['source'])}\n"
+        return ToolResult(
+            source + result.text, result.images, without_values=f"{source}{result.without_values}"
+        )
 
     def _aim_at(self, name: str) -> Cell:
         cells = self._notebook.cells()
@@ -264,4 +265,4 @@ def _for_user(users: str) -> list[Output]:
 
 
 def _noted(text: str, users: str) -> ToolResult:
-    return ToolResult(f"{text} {users}".strip(), outputs=_for_user(users))
+    return ToolResult.shareable(f"{text} {users}".strip(), outputs=_for_user(users))

@@ -14,6 +14,7 @@ from ..agent.configurator import Configurator, Extension
 from ..agent.events import Event, TurnFinished
 from ..agent.history import tagged
 from ..agent.text import clip, count
+from ..agent.working import WorkingMemory
 from .outline import KnownCells, fenced
 from .protocol import Notebook, Place, shown_id
 from .results import as_text
@@ -40,10 +41,14 @@ class Told:
     cells: KnownCells = field(default_factory=KnownCells)
     error: CellError | None = None
     libraries: bool = False
+    premise: object = None
+    """When it changes, the model can no longer see what it was told."""
 
     def copy(self) -> Told:
         cells = KnownCells(dict(self.cells.sources), dict(self.cells.shown))
-        return Told(KnownVariables(self.variables.told), cells, self.error, self.libraries)
+        return Told(
+            KnownVariables(self.variables.told), cells, self.error, self.libraries, self.premise
+        )
 
 
 class NotebookContext(Extension):
@@ -54,7 +59,10 @@ class NotebookContext(Extension):
         told: Told,
         notebook: Notebook | None,
         place: Place,
+        working: WorkingMemory | None = None,
+        schema_only: bool = False,
     ) -> None:
+        self._working, self._schema_only = working or WorkingMemory(), schema_only
         self._shell, self._errors, self._told = shell, errors, told
         self._notebook, self._place = notebook, place
         # A copy, because a turn that the provider refuses leaves no trace in the conversation.
@@ -75,12 +83,20 @@ class NotebookContext(Extension):
             self._telling = self._told.copy()
 
     def changed_variables(self, text: str, detailed: frozenset[str] = frozenset()) -> str:
-        return self._telling.variables.changes(user_variables(self._shell), text, detailed)
+        changes = self._telling.variables.changes(user_variables(self._shell), text, detailed)
+        self._working.variables = self._telling.variables.told
+        return changes
 
     def describe(self, prompt: str) -> str:
+        if self._telling.premise != (premise := (self._schema_only, self._working.summarised)):
+            self._telling = Told(premise=premise)
         mentions = [quoted or bare.rstrip(".-") for quoted, bare in _MENTION.findall(prompt)]
         mentions = list(dict.fromkeys(mentions))[:_MOST_MENTIONS]
-        files = {name: summary for name in mentions if (summary := _describe_file(name))}
+        files = {
+            name: summary
+            for name in mentions
+            if (summary := _describe_file(name, self._schema_only))
+        }
         names = frozenset(name.partition(".")[0] for name in mentions if name not in files)
         heading = "Changed variables:" if self._telling.variables.told else "Variables:"
         variables = self.changed_variables(prompt, names)
@@ -105,7 +121,7 @@ class NotebookContext(Extension):
         failed = next((c for c in cells if error and error.came_from(c.id, c.source)), None)
         wanted = {cell.id for cell in (*named, failed) if cell}
         parts = [self.cells.changes(cells, self._place, wanted) if self._notebook else ""]
-        for cell in named:
+        for cell in () if self._schema_only else named:
             if self._notebook and cell is not failed and (cell.count or cell.error):
                 outputs = as_text(self._notebook.read(cell.id).get("outputs", []))
                 parts.append(f"Output of [{shown_id(cell.id)}]:\n{clip(outputs, 40, 2000)}")
@@ -113,8 +129,9 @@ class NotebookContext(Extension):
             self._telling.error, since = error, self._errors.cells_since
             when = f" ({count(since, 'cell')} ran since)" if since else ""
             source = f"this cell:\n{fenced(clip(error.source.strip(), 80, 4000))}"
+            what = error.kind if self._schema_only else error.traceback
             where = f"[{shown_id(failed.id)}]:" if failed else source
-            parts.append(f"Latest error{when}, from {where}\n{error.traceback}")
+            parts.append(f"Latest error{when}, from {where}\n{what}")
         return parts
 
 
@@ -124,13 +141,13 @@ def _libraries() -> str:
     return f"Installed data libraries: {', '.join(found) or 'none of the common ones'}"
 
 
-def _describe_file(name: str) -> str:
+def _describe_file(name: str, schema_only: bool) -> str:
     path = Path(os.path.expanduser(name))
     if not os.path.isfile(path):
         return ""
     try:
         summary = f"File {name!r}: {count(path.stat().st_size, 'byte')}"
-        if path.suffix.lower() not in _TABLES:
+        if schema_only or path.suffix.lower() not in _TABLES:  # Its first line may be data.
             return summary
         with path.open(encoding="utf-8-sig", errors="backslashreplace") as file:
             return f"{summary}, first line {file.readline(2000).rstrip()!r}"

@@ -26,5 +26,13 @@ def as_result(outputs: list[Output], notes: list[str], is_error: bool = False) -
     images = [image for picture in pictures[-MAX_IMAGES:] if (image := from_base64(picture))]
     if len(pictures) > len(images):
         notes = [f"Of {len(pictures)} images, you get the last {len(images)}.", *notes]
-    lines = [as_text(outputs), *(f"[{note}]" for note in notes if note)]
-    return ToolResult("\n".join(lines), images, outputs, is_error)
+    remarks = [f"[{note}]" for note in notes if note]
+    text = "\n".join([as_text(outputs), *remarks])
+    errors = [error_type(output) for output in outputs if output["output_type"] == "error"]
+    return ToolResult(text, images, outputs, is_error, without_values="\n".join(errors + remarks))
+
+
+def error_type(output: Output) -> str:
+    """With the line of the user's code that raised it, if our own traceback names one."""
+    line = re.match(r"line \d+(?=[:,])", "".join(output["traceback"][:1]))
+    return str(output["ename"]) + (f" at {line[0]}" if line else "")

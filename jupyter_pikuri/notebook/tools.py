@@ -18,9 +18,10 @@ from ..agent.tool import Proposal, Tool, ToolContext, ToolError, ToolResult
 from .context import NotebookContext
 from .execution import CommandFailed, run_code
 from .inline import InlineCell
-from .inspection import details
+from .inspection import DETAILED_COLUMNS, details
 from .results import as_result
 from .scratch import Scratch
+from .summaries import summarize
 from .variables import secret_values
 
 if TYPE_CHECKING:
@@ -106,14 +107,15 @@ class KernelTools(Extension):
         notes = [scratch_only, unchanged, _remedy(error)]
         return as_result(context.log.outputs(), notes, bool(error))
 
-    def inspect(self, name: str) -> str:
+    def inspect(self, name: str) -> ToolResult:
         """A variable's full schema and first values. Takes a bare name, not an expression."""
         name = name.strip().removeprefix("@")
         if not name.isidentifier():
             raise ToolError(f"{name!r} is not a name. For an expression, use run_python.")
         for namespace in (self.scratch.own, self.shell.user_ns, vars(builtins)):
             if name in namespace:
-                return details(namespace[name])
+                schema = summarize(namespace[name], DETAILED_COLUMNS)
+                return ToolResult(details(namespace[name]), without_values=schema)
         raise ToolError(f"There is no variable named {name}.")
 
     def insert_cell(
@@ -129,7 +131,7 @@ class KernelTools(Extension):
         where = "This frontend cannot add cells, so the user sees it inline in your answer."
         if cell_type != "code" or not run:
             self._on_inline_cell(InlineCell(source, cell_type, ran=False))
-            return ToolResult(f"Not run. {where}", outputs=[])
+            return ToolResult.shareable(f"Not run. {where}", outputs=[])
         result = self.run_as_cell(source, context, [where])
         bundles = [output.get("data", {}) for output in result.outputs or ()]
         drew = any(str(data.get("text/plain")).startswith("<Figure") for data in bundles)
@@ -152,4 +154,7 @@ class KernelTools(Extension):
             notes = [*notes, f"`{error.name}` exists only in scratch. A cell must define it."]
         result = as_result(context.log.outputs(), [*notes, _remedy(error)], bool(error))
         variables = self._context.changed_variables(source)
-        return replace(result, text=result.text + (variables and f"\nVariables now:\n{variables}"))
+        now = variables and f"\nVariables now:\n{variables}"
+        return replace(
+            result, text=result.text + now, without_values=f"{result.without_values}{now}"
+        )

@@ -60,6 +60,7 @@ class CellError:
     source: str
     traceback: str
     cell_id: str | None = None
+    kind: str = ""
 
     def came_from(self, cell_id: str, source: str) -> bool:
         return source.strip() == self.source.strip() and self.cell_id in (None, cell_id)
@@ -97,5 +98,6 @@ class LatestError:
             self.error = replace(error, cell_id=cell.id) if (cell := next(found, None)) else error
 
     def _keep(self, source: str, error: Exception, cell_id: str | None) -> None:
-        self.error = CellError(source, "\n".join(short_traceback(self._shell, error)), cell_id)
+        lines = "\n".join(short_traceback(self._shell, error))
+        self.error = CellError(source, lines, cell_id, type(error).__name__)
         self.cells_since = 0

@@ -53,7 +53,7 @@ class Recorder(Extension):
                 self._note_call(event)
             case events.Nested(event=events.ToolRequested() as call):
                 self._note_call(call)
-                if call.proposal.language == "python":
+                if call.name == "run_python":
                     self._inputs.note_code(call.proposal.code or "")
             case events.ToolStarted():
                 self._started, self._amended = True, event.amended
@@ -69,6 +69,8 @@ class Recorder(Extension):
             self._inputs.note_code(str(call.arguments.get("name", "")))
         elif call.name in ("read", "grep"):
             self._inputs.note_file(str(call.arguments.get("path", "")))
+        elif call.name == "run_task":
+            self._inputs.note_code(str(call.arguments.get("variables", "")).replace("'", ""))
         elif call.name == "bash":
             self._inputs.note_files(str(call.arguments.get("command", "")))
 

@@ -27,6 +27,7 @@ _PASSED_ON = (
     "LD_LIBRARY_PATH SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE"
 ).split()
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
+UNCONTAINED_QUESTION = "Run this, not sandboxed, with all your files and the network?"
 _TMP_BYTES = 2**30
 
 

@@ -39,10 +39,23 @@ def end(process: subprocess.Popen[bytes]) -> None:
         pipe.close()
 
 
+def wait_for_output(process: subprocess.Popen[bytes]) -> None:
+    assert process.stdout
+    with selectors.DefaultSelector() as pipes:
+        pipes.register(process.stdout, selectors.EVENT_READ)
+        pipes.select()
+
+
 def follow(
-    process: subprocess.Popen[bytes], timeout: float, hear: Callable[[str, str], None], check: Check
+    process: subprocess.Popen[bytes],
+    timeout: float,
+    hear: Callable[[str, str], float | None],
+    check: Check,
 ) -> int | None:
-    """Give `hear` each piece of text and its stream's name. Gives the status, or None if late."""
+    """Give `hear` each piece of text and its stream's name. Gives the status, or None if late.
+
+    `hear` may give a number of seconds that are not to count.
+    """
     deadline = time.monotonic() + timeout
     try:
         with selectors.DefaultSelector() as pipes:
@@ -58,7 +71,7 @@ def follow(
                     if not (data := os.read(key.fd, 2**16)):
                         pipes.unregister(key.fileobj)
                     if text := decoder.decode(data, final=not data):
-                        hear(text, name)
+                        deadline += hear(text, name) or 0
             return process.poll()
     finally:
         end(process)

@@ -62,7 +62,7 @@ class FileTools(Extension):
             names = sorted(entry.name + "/" * entry.is_dir() for entry in os.scandir(real))
             more = f"\n[For more: offset={offset + limit}]" * (len(names) > offset + limit)
             listing = "\n".join(names[offset : offset + limit]) + more or "(empty folder)"
-            return ToolResult(listing, long=True, without_values=listing)
+            return ToolResult.shareable(listing, long=True)
         if not real.is_file():
             raise ToolError(f"There is no file {path}. Read its folder to see what is there.")
         self._seen[str(real)] = _stamp(real)
@@ -128,4 +128,4 @@ class FileTools(Extension):
     def edit(self, path: str, old_string: str, new_string: str) -> ToolResult:
         """Replace the one exact occurrence of old_string in a project file."""
         text = f"Edited {self._make(path)}."
-        return ToolResult(text, outputs=[], without_values=text)
+        return ToolResult.shareable(text, outputs=[])

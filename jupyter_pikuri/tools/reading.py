@@ -61,7 +61,7 @@ def window(path: Path, name: str, offset: int, limit: int, check: Check) -> Tool
             kind = mimetypes.guess_type(path)[0] or path.suffix or "no known type"
             maybe = ", or text in UTF-16" * kind.startswith("text/")
             text = f"{name} is a binary file ({kind}, {size}){maybe}. Open it with Python."
-            return ToolResult(text, without_values=text)
+            return ToolResult.shareable(text)
         if (skipped := _skip_lines(file, offset, check)) < offset:
             raise ToolError(f"{name} has only {count(skipped, 'line')}.")
         lines: list[str] = []

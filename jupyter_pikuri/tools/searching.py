@@ -52,7 +52,7 @@ class SearchTools(Extension):
     def glob(self, pattern: str, context: ToolContext, path: str = ".") -> ToolResult:
         """List the files below `path` that match a pattern such as `*.csv` or `src/**/*.py`."""
         text = _listed(map(self._workspace.shown, self._files(path, pattern, context.check)))
-        return ToolResult(text, without_values=text)
+        return ToolResult.shareable(text)
 
     def grep(
         self, pattern: str, context: ToolContext, path: str = ".", glob: str = "*"

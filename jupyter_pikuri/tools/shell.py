@@ -48,9 +48,7 @@ class Shell(Extension):
         how, question = "", "Run this in the sandbox?"
         if self._no_sandbox:
             how = "not sandboxed"
-            question = (
-                f"Run this, not sandboxed, with all your files and the network? {self._no_sandbox}"
-            )
+            question = f"{bubblewrap.UNCONTAINED_QUESTION} {self._no_sandbox}"
         elif arguments["network"]:
             how, question = "with network", "Run this in the sandbox, with network access?"
         label = ", ".join(filter(None, [how, f"in {folder}" * (folder != ".")]))

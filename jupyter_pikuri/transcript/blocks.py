@@ -8,7 +8,7 @@ from typing import Literal
 
 from ..agent import events
 from ..agent.approval import Question
-from ..agent.listeners import STATUS_WORDS
+from ..agent.listeners import STATUS_WORDS, attempt_line
 from ..agent.model import Usage
 from ..agent.outputs import Output, OutputLog
 from ..agent.result import WEB, Step, TurnStatus
@@ -224,6 +224,8 @@ class Transcript:
                 self._add(Note("notice", event.text))
             case events.Notice():
                 self._add(Note("notice", event.text))
+            case events.AttemptRecord():
+                self._add(Note("notice", attempt_line(event)))
             case events.Steered():
                 self._add(Note("steering", event.text))
             case events.Replayed():

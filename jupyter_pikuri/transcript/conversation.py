@@ -23,6 +23,8 @@ def turn_html(turn: Turn) -> str:
         transcript.queued.append(Note("failure", turn.result.reason))
     if why := turn.facts.get("outdated"):
         transcript(events.Replayed("", "outdated", f"This answer is outdated: {why}."))
+    if "compacted" in turn.facts:
+        transcript.queued.append(Note("notice", turn.facts["compacted"]))
     if "undone" in turn.facts:
         transcript.queued.append(Note("notice", turn.facts["undone"]))
         transcript.footer.undoable_turn = None

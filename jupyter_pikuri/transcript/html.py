@@ -145,7 +145,8 @@ def _card(card: Card) -> str:
 
 def _helper(transcript: Transcript) -> str:
     facts = escape(" · ".join(transcript.footer.facts))
-    return "".join(map(block_html, transcript.body)) + f'<div style="{_QUIET}">{facts}</div>'
+    footer = facts and f'<div style="{_QUIET}">{facts}</div>'
+    return "".join(map(block_html, transcript.body)) + footer
 
 
 def _card_source(card: Card) -> str:

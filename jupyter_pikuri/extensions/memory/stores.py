@@ -1,0 +1,94 @@
+"""The two lasting memories. Each project has files of its own."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import time
+from pathlib import Path
+
+from ... import paths
+from ...agent.text import clip, encodable, one_line
+from .index import Entry, Index
+
+SHAREABLE = "shareable"
+LONGEST_FACT = 2_000
+_SUMMARY = "Summary of the conversation: "
+
+
+def memory_folder(folder: Path | None) -> Path:
+    """For the project that holds `folder`, or with None for what the user asked to have in all."""
+    root = folder and os.fsencode(paths.project_folders(folder)[-1])
+    return (
+        paths.data_folder() / "memory" / (hashlib.sha256(root).hexdigest()[:16] if root else "all")
+    )
+
+
+class SemanticMemory(Index):
+    """A glossary: one fact for each key."""
+
+    def remember(self, key: str, value: str = "", shareable: bool = False) -> str:
+        key, value = one_line(key, LONGEST_FACT + 1), encodable(value.strip())
+        text = f"{key}: {value}" if value else key
+        if not key or len(text) > LONGEST_FACT:
+            raise ValueError(f"A fact needs a key, and may have {LONGEST_FACT:,} characters.")
+        with self._transaction() as db:
+            self._delete(db, "key = ?", [key.casefold()])
+            self._insert(db, key.casefold(), text, "", "", SHAREABLE * shareable)
+        return text
+
+    def named(self, words: str) -> list[Entry]:
+        """The fact with this key or text, or else those that hold these words."""
+        facts, words = self.entries(), " ".join(words.casefold().split())
+        exact = [fact for fact in facts if words in (fact.key, fact.text.casefold())]
+        return exact or [fact for fact in facts if words in fact.text.casefold()]
+
+    def forget(self, key: str) -> bool:
+        return bool(self._erase("key = ?", key.casefold()))
+
+
+class EpisodicMemory(Index):
+    """Each turn's prompt and answer, under the id of its conversation."""
+
+    def add(
+        self,
+        conversation: str,
+        prompt: str,
+        answer: str,
+        owner: str = "",
+        notebook: str = "",
+        agent_type: str = "notebook",
+    ) -> None:
+        text = f"User: {clip(prompt.strip(), 30, 800)}\nAgent: {clip(answer.strip(), 40, 1600)}"
+        with self._transaction() as db:
+            self._insert(db, conversation, text, owner, encodable(notebook), agent_type)
+
+    def conversations(self) -> int:
+        return len(self._select("from entries group by key", {}))
+
+    def turns_of(self, conversation: str) -> list[Entry]:
+        return self._select("from entries where key = :key order by id", {"key": conversation})
+
+    def unsummarised(self, idle_seconds: float) -> list[str]:
+        """Conversations that have been idle so long, the latest first."""
+        last = "select max(id) from entries group by key"
+        query = f"from entries where id in ({last}) and created < :then order by id desc"
+        entries = self._select(query, {"then": time.time() - idle_seconds})
+        return [entry.key for entry in entries if not is_summary(entry)]
+
+    def add_summary(self, last: Entry, summary: str) -> None:
+        """Nothing is added if the conversation was deleted meanwhile."""
+        with self._transaction() as db:
+            if db.execute("select 1 from entries where key = ?", [last.key]).fetchone():
+                text = _SUMMARY + clip(summary.strip(), 40, 2400)
+                self._insert(db, last.key, text, last.owner, last.origin, last.audience)
+                dated = "update entries set created = ? where id = (select max(id) from entries)"
+                db.execute(dated, [last.created])
+
+    def forget(self, owner: str | None = None) -> int:
+        """With no owner, everything."""
+        return self._erase("true") if owner is None else self._erase("owner = ?", owner)
+
+
+def is_summary(entry: Entry) -> bool:
+    return entry.text.startswith(_SUMMARY)

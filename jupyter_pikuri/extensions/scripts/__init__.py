@@ -1,0 +1,1 @@
+"""Tasks that a second model scripts, run in the sandbox pool."""

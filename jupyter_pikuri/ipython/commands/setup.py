@@ -1,0 +1,120 @@
+"""Commands on settings, trust and servers."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from ... import __version__, trust
+from ...agent.text import count, one_line, reveal_hidden, suggestion, table
+from ...agent.thinker import Thinker
+from ...extensions.mcp.config import FILE_NAME as MCP_FILE
+from ...extensions.mcp.config import ServerConfig
+from ...extensions.mcp.servers import Unusable
+from ...extensions.rules import find_rules
+from ...extensions.skill_files import find_skills
+from ...settings import (
+    FILE_NAME,
+    project_file,
+    read_file,
+    read_text,
+    remember_model,
+    servers_in,
+    user_file,
+)
+from ..failures import AgentError
+from .base import Command, command
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(_shown, value))
+    if isinstance(value, ServerConfig):
+        return f"{value.name} ({value.summary})"
+    return str(getattr(value, "name", value))
+
+
+@command
+def status(c: Command) -> str:
+    """Show the settings in force, and where each comes from."""
+    resolved = c.session.resolve(c.options)
+    rows = [("jupyter_pikuri", __version__)]
+    for name, value in vars(resolved.settings).items():
+        if name in resolved.origins or name in ("model", "approve", "max_steps"):
+            rows.append((name, f"{_shown(value)} ({resolved.origins.get(name, 'default')})"))
+    if resolved.withheld:
+        rows.append(("not trusted", f"{', '.join(resolved.withheld)} in {FILE_NAME}"))
+    if resolved.servers_withheld:
+        rows.append(("not trusted", MCP_FILE))
+    for file in find_rules(c.folder):
+        rows.append(
+            ("rules", f"{file.path} ({file.problem or count(len(file.text), 'character')})")
+        )
+    skills = find_skills(c.folder)
+    rows += [("skills", one_line(", ".join(skills.skills), 400))] * bool(skills.skills)
+    rows += [("skills", problem) for problem in skills.problems]
+    if c.session.grants:
+        rows.append(("allowed", f"{', '.join(sorted(c.session.grants))} (until %agent reset)"))
+    rows.append(("cells", "real" if c.frontend else "inline"))
+    for name in c.session.conversation_names(c.frontend):
+        turns = c.session.conversation(name, c.frontend).turns
+        rows.append(("conversation", f"{name}, {count(len(turns), 'turn')}"))
+    return table(rows)
+
+
+@command
+def model(c: Command) -> str:
+    """Show the models found here. `model NAME` uses one in this kernel; add `save` to keep it."""
+    from ...models.discovery import find_models
+
+    name, _, save = (
+        c.options.text.rpartition(" ") if c.options.text.endswith(" save") else ("", "", "")
+    )
+    name = name.strip() or c.options.text
+    settings = c.settings
+    if not name:
+        found = find_models(settings.ollama_url, settings.llama_cpp_url)
+        listing = table([(f"  {choice.model}", choice.note) for choice in found]) or "  none"
+        return f"Model: {settings.model or 'not set'}\nFound here:\n{listing}"
+    c.session.config.model = name
+    if save:
+        remember_model(name, c.session.resolve(c.options).settings.api_base)
+        return f"Model: {name}, saved in {user_file()}"
+    return f"Model: {name}, for this kernel"
+
+
+@command
+def trust_(c: Command) -> str:
+    """Trust the project's pikuri.toml and .mcp.json, as they read now."""
+    parts = []
+    if path := project_file(c.session.folder):
+        values, text = read_file(path)
+        trust.grant(path, text)
+        parts.append((path, [(f"  {name}", _shown(value)) for name, value in values.items()]))
+    if path := project_file(c.session.folder, MCP_FILE):
+        servers = servers_in(path, text := read_text(path))
+        trust.grant(path, text)
+        parts.append((path, [(f"  {server.name}", server.summary) for server in servers]))
+    if not parts:
+        raise AgentError(f"There is no {FILE_NAME} or {MCP_FILE} in this folder or above it.")
+    return reveal_hidden(
+        "\n".join(f"Trusted {at} until it changes:\n{table(rows)}" for at, rows in parts)
+    )
+
+
+@command
+def mcp(c: Command) -> str:
+    """Show the MCP servers. `mcp NAME` starts one and checks it, also if it was rejected."""
+    servers = c.session.resources.servers.matching(c.settings.mcp)
+    if name := c.options.text:
+        if name not in servers:
+            raise AgentError(f"There is no MCP server {name}. {suggestion(name, servers)}")
+        thinker = Thinker(c.model())
+        try:
+            with suppress(Unusable):
+                servers[name].ready(thinker, lambda: None, reconsider=True)
+        finally:
+            c.session.note_spending("%agent mcp", {thinker.transport.name: thinker.usage})
+    lines = [f"{name}: {s.state}{s.line and f' ({s.line})'}" for name, s in servers.items()]
+    if c.session.resolve(c.options, c.frontend).servers_withheld:
+        lines.append(f"The project's {MCP_FILE} waits for %agent trust.")
+    return "\n".join(lines) or f"No MCP server is set up. List some in {MCP_FILE}."

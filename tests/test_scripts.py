@@ -1,0 +1,170 @@
+"""`run_task` and the sandbox pool."""
+
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import psutil
+import pytest
+from support import provider as model
+from support.agents import text_of
+from support.kernels import wait_for
+
+from jupyter_pikuri import AttemptRecord, SandboxPool, ToolError, ToolRegistry
+from jupyter_pikuri.agent.events import innermost
+from jupyter_pikuri.sandbox import bubblewrap
+from jupyter_pikuri.sandbox.pool import encode_variables
+from jupyter_pikuri.testing import ScriptedModel, call
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The sandbox needs Linux.")
+TASK = call("run_task", task="Do it")
+
+
+@pytest.fixture(scope="module")
+def pool():
+    pool = SandboxPool(size=2, timeout=60, memory=2**30, output=50_000)
+    yield pool
+    pool.close()
+
+
+def workers(parent=None):
+    children = psutil.Process(parent).children(recursive=True)
+    return [p for p in children if p.status() != "zombie" and "worker.py" in " ".join(p.cmdline())]
+
+
+def test_values_arrive_as_equal_copies(pool):
+    frame = pd.DataFrame(
+        {
+            "when": pd.to_datetime(["2026-01-01"], utc=True),
+            "kind": pd.Categorical(["a"]),
+            "n": [1.5],
+        },
+        index=["x"],
+    )
+    values = {
+        "df": frame,
+        "s": frame.n,
+        "p": pl.DataFrame({"a": [1]}),
+        "a": np.eye(2),
+        "n": np.int64(3),
+        "d": {"é": [None]},
+    }
+    run = pool.run(
+        "print(df, df.dtypes, s, p, a, n, d)\ndf.loc['x', 'n'] = s['x'] = a[0, 0] = 0",
+        encode_variables(values),
+    )
+    assert (run.outcome, run.output) == (
+        "ok",
+        " ".join(map(str, [frame, frame.dtypes, *list(values.values())[1:]])) + "\n",
+    )
+    for value in (object(), {1: "a"}, np.array([object()]), pd.DataFrame({"a": [1, "b"]})):
+        with pytest.raises(ToolError, match="`x` cannot be copied"):
+            encode_variables({"x": value})
+
+
+def test_a_worker_is_walled_in_and_keeps_nothing(pool, site, work, monkeypatch):
+    monkeypatch.chdir(work)
+    monkeypatch.setenv("ANY_NAME", "canary")
+    first = pool.run(
+        f"import os, sys, builtins, socket\nprint('pandas' in sys.modules)\nbuiltins.left = 1\nopen('/tmp/left', 'w')\nsocket.create_connection(('127.0.0.1', {site.server_port}))"
+    )
+    assert (first.output, first.error_type) == ("True\n", "ConnectionRefusedError")
+    second = pool.run(
+        f"import os, builtins\nprint(hasattr(builtins, 'left'), os.path.exists('/tmp/left'), 'ANY_NAME' in os.environ)\nopen('{work}/a', 'w')"
+    )
+    assert (second.output, second.outcome) == ("False False False\n", "error") and not list(
+        work.iterdir()
+    )
+
+
+def test_limits_and_dead_workers(pool, monkeypatch):
+    assert pool.run("bytearray(2**31)").error_type == "MemoryError"
+    assert pool.run("while True: print('x' * 1000)").outcome == "too much output"
+    assert pool.run("import os; os._exit(3)").outcome == "crashed"
+    pool.warm(wait=True)
+    monkeypatch.setattr(pool, "_timeout", 0.3)
+    assert pool.run("while True: pass").outcome == "timed out"
+    monkeypatch.undo()
+    pool.warm(wait=True)
+    for worker in reversed(workers()):
+        if worker.name() != "bwrap" and "-P" in worker.cmdline()[:2]:
+            worker.kill()
+    wait_for(lambda: not workers())
+    assert pool.run("6 * 7").output == "42\n"
+
+
+def test_failures_go_back_four_times_at_most_and_outside_the_chat(new_rig, pool):
+    writer = ScriptedModel(
+        ["```python\nx = 1\n1 / 0\n```", "So:\n```\nprint(42)\n```", *["oops("] * 4], cost=0.25
+    )
+    rig = new_rig(parts={"script_gen_llm": writer, "pool": pool}, cost=0.0)
+    result = rig.run(TASK, prompt="Chat words")
+    assert (
+        result.steps[0].result.startswith("42\n")
+        and result.usage.cost == 0.5
+        and rig.questions == []
+    )
+    assert (
+        "line 2" in text_of(writer.requests[1])
+        and "Chat words" not in str(writer.requests)
+        and "1 / 0" not in rig.sent
+    )
+    assert "No script worked in 4" in rig.result(TASK)
+    records = [e for e in map(innermost, rig.heard.events) if isinstance(e, AttemptRecord)]
+    assert [(r.number, r.outcome) for r in records[:3]] == [
+        (1, "error"),
+        (2, "ok"),
+        (1, "error"),
+    ] and len(records) == 6
+    assert (
+        "ZeroDivisionError" in records[0].error
+        and records[0].usage.input_tokens
+        and records[0].run_seconds
+    )
+
+
+def test_a_script_calls_registered_functions_under_the_usual_approvals(new_rig, pool):
+    asked = []
+
+    def rates(currency: str, days: int = 1) -> object:
+        """Rates by day."""
+        asked.append(currency)
+        return pd.DataFrame({"rate": [0.5] * days})
+
+    script = "import numpy as np\nprint(rates('USD', days=np.int64(3)).rate.sum())\nfor args in (['GBP'], [1, 'x'], []):\n    try: rates(*args)\n    except RuntimeError as e: print(e)"
+    rig = new_rig(parts={"pool": pool, "tool_registry": ToolRegistry([rates])}, answers=["y", "n"])
+    said = rig.run(TASK, script).steps[0].result
+    assert (
+        said.startswith("1.5\nError: The user denied")
+        and "Invalid arguments" in said
+        and "missing a required" in said
+    )
+    assert asked == ["USD"] and "rates(currency: str, days: int = 1)" in rig.sent
+
+
+def test_without_a_sandbox_each_script_asks(new_rig, work, monkeypatch):
+    monkeypatch.setattr(bubblewrap.shutil, "which", lambda name: None)
+    rig, script = new_rig(pool=True, answers=["n", "y"]), f"open({str(work / 'a')!r}, 'w').close()"
+    assert rig.run(TASK, script).steps[0].status == "error" and not (work / "a").exists()
+    assert rig.run(TASK, script).steps[0].status == "ok" and (work / "a").exists()
+    assert "not sandboxed" in rig.questions[0].text and rig.proposals[1].code == script
+    assert "run_task" not in new_rig(pool=True, approve="read-only").agent.tools
+
+
+def test_in_a_kernel_the_script_is_offered_as_a_cell_and_no_worker_is_left(new_kernel, provider):
+    kernel, script = new_kernel(), "df['n'] *= 2\nint(df.n.sum())"
+    kernel.do("import pandas as pd\ndf = pd.DataFrame({'n': [1, 20]})")
+    provider.will(model.call("run_task", task="Double it", variables=["df"]), script, "It is 42")
+    ran = kernel.do("%%agent --script-model openai/coder\nGo")
+    assert [r.body["model"] for r in provider.requests] == ["stand-in", "coder", "stand-in"]
+    assert "df: pandas.DataFrame 2 rows" in provider.requests[1].last and provider.requests[
+        2
+    ].last.startswith("42")
+    assert "Attempt 1: ok · 110 tokens" in ran.html and kernel.value("int(df.n.sum())") == 21
+    assert kernel.do("%agent keep").reply["payload"][0]["text"] == script
+    waiting = workers(pid := kernel.manager.provisioner.pid)
+    psutil.Process(pid).kill()
+    assert waiting and wait_for(
+        lambda: not any(p.is_running() and p.status() != "zombie" for p in waiting)
+    )
