@@ -5,7 +5,7 @@ INSTALL := $(VENV)/bin/uv pip install --quiet --compile-bytecode --python $(VENV
 FRONTEND := $(wildcard labextension/s*/* jupyter_pikuri/transcript/*.css jupyter_pikuri/ipython/static/*)
 DEMO_MODEL := local/HuggingFaceTB/SmolLM2-135M-Instruct
 
-.PHONY: demo lab test lint bench
+.PHONY: demo lab test lint bench soak docs
 
 demo: $(VENV)/.demo
 	$(VENV)/bin/pikuri run notebooks/quickstart.ipynb --model $(DEMO_MODEL) --approve all --replay live --transcript
@@ -27,11 +27,20 @@ lint: $(VENV)/.test node_modules/.package-lock.json
 
 bench: $(VENV)/.test $(VENV)/.extension
 	sh scripts/get-chromium.sh
+	sh scripts/get-bubblewrap.sh
 	$(VENV)/bin/uv venv --quiet --allow-existing --python $(VENV) .venv-peers
 	$(VENV)/bin/uv pip install --quiet --compile-bytecode --python .venv-peers --reinstall-package jupyter_pikuri . --group peers
 	PYTHONPATH=tests .venv-peers/bin/python benchmarks/speed.py
 	PYTHONPATH=tests $(VENV)/bin/python benchmarks/replay.py
 	PYTHONPATH=tests $(VENV)/bin/python benchmarks/sidebar.py
+	PYTHONPATH=tests $(VENV)/bin/python benchmarks/scale.py
+	PYTHONPATH=tests $(VENV)/bin/python benchmarks/memory.py
+
+soak: $(VENV)/.test
+	PYTHONPATH=tests $(VENV)/bin/python benchmarks/soak.py
+
+docs: $(VENV)/.demo
+	$(VENV)/bin/python scripts/list_settings.py
 
 $(VENV)/bin/uv:
 	$(PYTHON) -m venv $(VENV)

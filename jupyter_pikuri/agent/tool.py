@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypeVar, overload
+from weakref import WeakKeyDictionary
 
 from .model import Check, Json
 from .outputs import Output, OutputLog
@@ -23,6 +24,7 @@ Capability = Literal["private", "untrusted", "outbound"]
 """Reading the user's data, taking in text that anyone may have written, and sending data out."""
 CAPABILITIES: tuple[Capability, ...] = ("private", "untrusted", "outbound")
 VALID_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
+_of_methods: WeakKeyDictionary[object, Arguments] = WeakKeyDictionary()
 
 
 class ToolError(Exception):
@@ -171,7 +173,11 @@ class Tool(Generic[P, R]):
     def arguments(self) -> Arguments:
         from .arguments import Arguments  # pydantic is slow to import.
 
-        return Arguments(self.name, self.function, ToolContext)
+        if not inspect.ismethod(self.function):
+            return Arguments(self.name, self.function, ToolContext)
+        if (method := self.function.__func__) not in _of_methods:  # Each turn has new instances.
+            _of_methods[method] = Arguments(self.name, self.function, ToolContext)
+        return _of_methods[method]
 
     @functools.cached_property
     def schema(self) -> Json:

@@ -19,7 +19,7 @@ from ..transcript.blocks import Note, Transcript
 from ..transcript.html import Renderer
 from .interrupts import TurnControl
 
-FRAME_SECONDS = 0.05
+FRAME_SECONDS = 0.055
 _CHARACTERS_PER_SECOND = 500_000
 
 

@@ -26,7 +26,7 @@ def _kind(route: Route, always_litellm: bool) -> str:
     return "direct" if route.speaks_own_chat and not catalog.listed(route) else "litellm"
 
 
-def _create(kind: str) -> Backend:
+def _create(kind: str, in_host: bool) -> Backend:
     if kind == "direct":
         from .direct import DirectBackend
 
@@ -44,6 +44,11 @@ def _create(kind: str) -> Backend:
         import litellm
 
         from .litellm_backend import LitellmBackend
+
+        if in_host:
+            gc.freeze()
+            # It would tokenize each request, only to price a stream that has not begun.
+            litellm.disable_token_counter = True
     finally:
         if collecting:
             gc.enable()
@@ -52,8 +57,9 @@ def _create(kind: str) -> Backend:
 
 
 class Backends:
-    def __init__(self, always_litellm: bool = False) -> None:
-        self._always_litellm = always_litellm
+    def __init__(self, in_host: bool = True) -> None:
+        """Outside the host, litellm is the user's too: it serves every route, as they set it up."""
+        self._in_host = in_host
         self._created: dict[str, asyncio.Future[Backend]] = {}
 
     @property
@@ -63,12 +69,12 @@ class Backends:
         ]
 
     async def get(self, route: Route) -> Backend:
-        kind = _kind(route, self._always_litellm)
+        kind = _kind(route, always_litellm=not self._in_host)
         if kind not in self._created:
             # In an empty context, so that no library keeps the first caller's keys as defaults.
             outside = contextvars.Context().run
             loop = asyncio.get_running_loop()
-            self._created[kind] = loop.run_in_executor(None, outside, _create, kind)
+            self._created[kind] = loop.run_in_executor(None, outside, _create, kind, self._in_host)
         try:
             return await asyncio.shield(self._created[kind])
         except Exception:

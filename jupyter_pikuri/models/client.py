@@ -141,8 +141,18 @@ def _exchange(
                 return
 
 
-def start() -> None:
-    list(ask({"op": "status"}, lambda: None))
+def start() -> Json:
+    """Gives the host's state."""
+    return next(
+        item for item in list(ask({"op": "status"}, lambda: None)) if isinstance(item, dict)
+    )
+
+
+def leave(spare: Collection[int]) -> None:
+    """Let go of the host, and end any that nobody uses unless its pid is in `spare`."""
+    with _attaching:
+        _detach()
+    tell_running_hosts("stop_if_unused", spare)
 
 
 def in_background(warm_up: Callable[[], object]) -> None:

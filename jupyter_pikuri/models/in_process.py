@@ -22,7 +22,7 @@ def _runtime() -> tuple[asyncio.AbstractEventLoop, Backends]:
         os.environ.setdefault(name, value)
     loop = asyncio.new_event_loop()  # One for good: litellm leaves its logging tasks on it.
     threading.Thread(target=loop.run_forever, name="pikuri-models", daemon=True).start()
-    return loop, Backends(always_litellm=True)
+    return loop, Backends(in_host=False)
 
 
 def ask(route: Route, request: Request | None, check: Check) -> Generator[wire.Item, None, None]:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import io
+import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.page import as_hook, display_page
@@ -40,6 +42,21 @@ def _attributes_set(target: object, **values: object) -> Iterator[None]:
     finally:
         for name, value in before.items():
             setattr(target, name, value)
+
+
+def _quick_to_stop() -> AbstractContextManager[None]:
+    """IPython's `!command` runs on pexpect, whose pauses add 150 ms to an interrupt."""
+    if os.name != "posix":
+        return nullcontext()
+    pexpect: Any = import_module("pexpect")
+    usual = pexpect.spawn
+
+    def spawn(*args: object, **kwargs: object) -> object:
+        child = usual(*args, **kwargs)
+        child.delaybeforesend, child.delayafterterminate = None, 0.01
+        return child
+
+    return _attributes_set(pexpect, spawn=spawn)
 
 
 def _result_hook(
@@ -90,7 +107,8 @@ def run_code(
 
     def system(command: str) -> None:
         shell.user_ns["_exit_code"] = 0
-        shell.system_piped(command)
+        with _quick_to_stop():
+            shell.system_piped(command)
         exit_codes.append(shell.user_ns["_exit_code"])
 
     quiet = dict.fromkeys(("showtraceback", "showsyntaxerror", "showindentationerror"), note_error)

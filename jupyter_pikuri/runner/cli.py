@@ -45,6 +45,12 @@ def _export(arguments: argparse.Namespace) -> int:
     return export(arguments)
 
 
+def _doctor(arguments: argparse.Namespace) -> int:
+    from .doctor import doctor
+
+    return doctor(arguments)
+
+
 def _add_run_options(run: argparse.ArgumentParser) -> None:
     add = run.add_argument
     add("notebooks", nargs="*", metavar="NOTEBOOK", help="files, folders or globs")
@@ -82,6 +88,10 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("notebook", metavar="NOTEBOOK")
     export.add_argument("-o", "--output", metavar="OUT", help="default: standard output")
     export.set_defaults(command=_export)
+    doctor = commands.add_parser("doctor", help="check the set-up, with one short model call")
+    doctor.add_argument("--model", metavar="M")
+    doctor.add_argument("--kernel", metavar="NAME", default="python3")
+    doctor.set_defaults(command=_doctor)
     host = commands.add_parser("host", help="show or stop the process that talks to models")
     host.add_argument("action", choices=["status", "stop"])
     host.set_defaults(command=_host)

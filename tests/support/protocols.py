@@ -203,6 +203,12 @@ class Anthropic(Protocol):
             for blocks in contents
         )
 
+    def whole(self, say, number):
+        usage = dict(zip(("input_tokens", "output_tokens"), say.tokens, strict=True))
+        head = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": "m"}
+        content = [{"type": "text", "text": "".join(say.pieces)}]
+        return head | {"content": content, "stop_reason": "end_turn", "usage": usage}
+
     def stream(self, say, number):
         usage = {"input_tokens": say.tokens[0], "output_tokens": 1}
         message = {"id": f"msg_{number}", "role": "assistant", "content": [], "usage": usage}
