@@ -18,7 +18,7 @@ from .agent.history import History
 from .agent.manifests import Persona
 from .agent.model import Model
 from .agent.typed_answers import ask_by_typing
-from .agent.working import WorkingMemory
+from .agent.working import KeptWithTheTurn, WorkingMemory
 from .config import AgentConfig
 from .conversations.conversation import Conversation, Turn
 from .conversations.keeper import TurnKeeper
@@ -82,6 +82,8 @@ class NotebookParts:
     """The frontend's notebook, if it lets the agent at its cells."""
     place: Place = field(default_factory=Place)
     path: Path | None = None
+    turn_key: str = ""
+    """The same for a turn and for one that replaces it."""
 
     @classmethod
     def of_this_shell(cls) -> NotebookParts | None:
@@ -182,6 +184,7 @@ def build_agent(
         recalls=settings.privacy != "schema",
         owner=conversation.owner if conversation else "",
         notebook=notebook.path.name if notebook and notebook.path else "",
+        slot=notebook.turn_key if notebook else "",
     )
     embedder = (
         Embedder(settings.embeddings) if settings.embeddings != "none" and can_embed() else None
@@ -195,6 +198,7 @@ def build_agent(
         if settings.privacy == "schema":
             c.add_extension(SchemaOnly(working))
         c.add_extension(guarding)
+        c.add_extension(KeptWithTheTurn(working))
         _add_notebook(c, config, notebook, working)
         _add_project(c, config, notebook, working, flow_selector or FlowSelector(), llm)
         c.add_tools(registry)
@@ -204,7 +208,7 @@ def build_agent(
             writer = script_gen_llm or (
                 transport_for(settings, settings.script_model) if settings.script_model else llm
             )
-            _add_scripts(c, writer, pool, registry, notebook)
+            _add_scripts(c, guarding.around(writer), pool, registry, notebook)
         if allows(kind, "agent"):
             own = defined(notebook.shell, Persona) if notebook else []
             personas = [RESEARCHER, FILE_MINER, *settings.personas, *own]
@@ -312,6 +316,7 @@ def build_replay(
     stored: Sequence[ToolFinished],
     may_run: bool,
     give_up: bool,
+    schema_only: bool,
     history: History,
     cancellable: Cancellable,
     configure: Callable[[Configurator], object],
@@ -325,6 +330,8 @@ def build_replay(
 
     def wire(c: Configurator) -> None:
         c.add_extension(replayer)
+        if schema_only:
+            c.add_extension(SchemaOnly(WorkingMemory()))
         configure(c)
 
     steps = StepLimit(sum(1 for _ in turn.calls) + 1)

@@ -258,6 +258,8 @@ def read_file(path: Path | None) -> tuple[Json, str]:
     if path and "workspace" in found:
         folders = (path.parent / os.path.expanduser(each) for each in found["workspace"])
         found["workspace"] = tuple(map(str, folders))
+    if path and "mcp" in found:
+        found["mcp"] = tuple(server.within(path.parent) for server in found["mcp"])
     return found, text
 
 

@@ -69,7 +69,7 @@ def engine(value: object) -> str:
 
 def tables(kind: Any) -> Callable[[object], tuple[Any, ...]]:
     """For `[setting.NAME]` tables, each of which makes a `kind`. A variable holds them as JSON."""
-    known = [each.name for each in fields(kind) if each.name != "name"]
+    known = [each.name for each in fields(kind) if each.init and each.name != "name"]
     needed = [f.name for f in fields(kind)[1:] if f.default is f.default_factory is MISSING]
 
     def parse(value: object) -> tuple[Any, ...]:

@@ -138,7 +138,7 @@ def test_in_a_kernel_it_can_be_forced_and_the_variables_stay_known(kernel, provi
     assert all(message["content"] in shown for message in sent.body["messages"])
     assert "%agent compact" in kernel.do("%agent cost").printed
     kernel.do("%config Pikuri.context_window = 2500")
-    assert "Compacted from about" in kernel.do("%%agent\nFifth").text
+    assert "Compacted from about" in kernel.do("%%agent\n" + "Fifth " * 400).text
 
 
 def test_a_rerun_with_compact_in_it_calls_no_model(project, provider):
@@ -147,3 +147,16 @@ def test_a_rerun_with_compact_in_it_calls_no_model(project, provider):
     project.run()
     project.run()
     assert len(provider.requests) == 3
+
+
+def test_a_failed_command_or_a_refused_prompt_costs_no_context(kernel, provider, new_rig):
+    provider.will(*["Words " * 200] * 3, model.Fail(401), "Hi")
+    for prompt in ("First heron", "Second", "Third"):
+        kernel.do(f"%%agent\n{prompt}")
+    assert "Nothing was compacted" in kernel.run("%agent compact").error
+    kernel.do("%%agent\nFourth")
+    assert "heron" in provider.requests[-1].text
+    rig = small(new_rig, 8192)
+    rig.run(prompt="First heron")
+    assert rig.run(prompt="Words " * 9000).status == "failed"
+    assert rig.run().usage.calls == 1 and "heron" in text_of(rig.model.requests[-1])

@@ -47,7 +47,7 @@ def test_windows_of_a_large_file_join_up(rig, work):
 
 def test_a_window_past_a_huge_line_takes_little_memory(rig, work):
     with (work / "big.csv").open("wb") as file:
-        file.write(b"x" * 10_000)
+        file.write(b"x" * 40_000)
         file.seek(2**30)
         file.write(b"\nlast\n")
     rig.run()
@@ -55,7 +55,9 @@ def test_a_window_past_a_huge_line_takes_little_memory(rig, work):
     whole, tail = (rig.result(call("read", path="big.csv", offset=at)) for at in (0, 1))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert whole.endswith("bytes cut …]\nlast") and tail == "last" and peak < 20e6
+    assert (
+        whole.endswith("cut. Use Python for the rest …]\nlast") and tail == "last" and peak < 20e6
+    )
 
 
 def test_read_shows_images_names_binaries_and_lists_folders(rig, work):
@@ -220,3 +222,30 @@ def test_an_answer_from_a_file_is_outdated_when_the_file_changes(project, provid
     project.run()
     (project.folder / "NOTES").write_text("two")
     assert "the file NOTES has changed" in project.run(expect=3)
+
+
+def test_files_from_excel_keep_their_form_or_say_why_not(rig, work):
+    (work / "a.csv").write_bytes(b"\xef\xbb\xbfname\r\nAda\r\n")
+    rig.run(call("read", path="a.csv"), call("write", path="a.csv", content="name\nZoë\n"))
+    assert (work / "a.csv").read_bytes() == "\ufeffname\r\nZoë\r\n".encode()
+    (work / "a.txt").write_bytes("name\r\nJosé".encode("cp1252"))
+    assert "not UTF-8" in rig.result(edit("name", "prénom"))
+
+
+def test_the_target_of_a_linked_env_file_is_closed_too(rig, work):
+    (work / "prod").write_text("canary")
+    (work / ".env").symlink_to("prod")
+    assert "out of bounds" in rig.result(call("read", path="prod"))
+
+
+def test_glob_takes_braces_absolute_patterns_and_linked_data(new_rig, work):
+    (work.parent / "data").mkdir()
+    (work / "data").symlink_to(work.parent / "data")
+    (work / "data/a.csv").write_text("foo")
+    (work / "b.tsv").write_text("foo", "utf-16")
+    rig = new_rig(workspace=("../data",))
+    assert mined(rig, call("glob", pattern=f"{work}/**/*.{{csv,tsv}}")) == "b.tsv\ndata/a.csv"
+    assert (
+        mined(rig, call("grep", pattern="foo"))
+        == "data/a.csv:1: foo\n[Not searched: 1 binary or UTF-16 file.]"
+    )

@@ -209,3 +209,15 @@ def test_the_config_names_the_agent(work):
     with build_agent(llm=ScriptedModel([]), config=config) as agent:
         assert agent.id == "a1" and agent.system_prompt.endswith("Your name is Pika. Be dry.")
         assert "run_task" not in agent.tools
+
+
+def test_under_schema_privacy_a_rows_label_is_withheld_and_a_rerun_keeps_the_answers(
+    project, provider
+):
+    row = "import pandas as pd\nrow = pd.DataFrame({'n': [1]}, index=['can' + 'ary']).iloc[0]"
+    project.write(row, "%%agent\nSuggest methods")
+    provider.will(model.python("row"), "ARIMA or ETS", "Done")
+    project.run(PIKURI_PRIVACY="schema")
+    project.run("--prompt", "Do the second", PIKURI_PRIVACY="schema")
+    assert "ARIMA or ETS" in provider.requests[-1].text
+    assert not any("canary" in request.text for request in provider.requests)

@@ -10,7 +10,13 @@ from support import provider as model
 from support.agents import text_of
 from support.kernels import wait_for
 
-from jupyter_pikuri import ConversationSummarizer, EpisodicMemory, MessageEnhancer, SemanticMemory
+from jupyter_pikuri import (
+    ConversationSummarizer,
+    EpisodicMemory,
+    MessageEnhancer,
+    ModelError,
+    SemanticMemory,
+)
 from jupyter_pikuri.agent.events import Notice
 from jupyter_pikuri.testing import ScriptedModel, call
 
@@ -153,7 +159,11 @@ def test_in_a_kernel_memory_is_the_projects_and_forgetting_deletes(
         == "- Dates are counted in UTC (everywhere)\n0 conversations can be searched.\n"
     )
     kernel.do("os.chdir('..')\n%reload_ext jupyter_pikuri")
-    assert "Several facts match" in kernel.run("%agent forget counted").error
+    assert "Nothing was deleted. Give the whole key" in kernel.do("%agent forget counted").printed
+    assert (
+        "It replaces: quokkas: counted"
+        in kernel.do("%agent remember quokkas: by the dozen").printed
+    )
     assert b"dozen" in on_disk(home / "memory")
     kernel.do("%agent forget Quokkas")
     kernel.do("%%agent\nA word on wombats")
@@ -162,3 +172,33 @@ def test_in_a_kernel_memory_is_the_projects_and_forgetting_deletes(
     assert b"Biscoe" in on_disk(home / "memory")
     kernel.do("%agent forget --conversations")
     assert b"isco" not in on_disk(home / "memory")
+
+
+def test_recall_survives_a_refused_call_and_finds_late_joined_or_unspaced_words(remembering, facts):
+    facts.remember("revenue", "in cents")
+    facts.remember("收入", "以分计")
+    long = " ".join(f"word{n}" for n in range(100))
+    for prompt, fact in (
+        (f"{long} revenue", "in cents"),
+        ("Sum netRevenue", "in cents"),
+        ("按地区画出收入", "以分计"),
+    ):
+        rig = remembering()
+        rig.run(ModelError("auth", "No key."), prompt=prompt)
+        rig.run(prompt=prompt)
+        assert fact in text_of(rig.model.requests[-1])
+
+
+def test_a_changed_fact_outdates_an_answer_and_a_new_answer_replaces_the_old(
+    project, provider, home
+):
+    project.write("%agent remember revenue: in cents", "%%agent\nTotal revenue?")
+    provider.will("Five dollars", "Five thousand")
+    project.run()
+    project.change(0, "%agent remember revenue: in tens of dollars")
+    assert "the fact `revenue` has changed" in project.run(expect=3)
+    project.run("--replay", "refresh")
+    (path,) = home.glob("memory/*/episodes.sqlite")
+    assert [entry.text[-13:] for entry in EpisodicMemory(path).entries()] == ["Five thousand"]
+    project.change(0, "%agent forget revenue")
+    assert "unverified: it was told a fact" in project.run()

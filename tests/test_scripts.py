@@ -14,7 +14,7 @@ from support.kernels import wait_for
 from jupyter_pikuri import AttemptRecord, SandboxPool, ToolError, ToolRegistry
 from jupyter_pikuri.agent.events import innermost
 from jupyter_pikuri.sandbox import bubblewrap
-from jupyter_pikuri.sandbox.pool import encode_variables
+from jupyter_pikuri.sandbox.copies import encode, encode_variables
 from jupyter_pikuri.testing import ScriptedModel, call
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The sandbox needs Linux.")
@@ -58,9 +58,42 @@ def test_values_arrive_as_equal_copies(pool):
         "ok",
         " ".join(map(str, [frame, frame.dtypes, *list(values.values())[1:]])) + "\n",
     )
-    for value in (object(), {1: "a"}, np.array([object()]), pd.DataFrame({"a": [1, "b"]})):
+    for value in (psutil.Process(), [lambda: 1], len):
         with pytest.raises(ToolError, match="`x` cannot be copied"):
             encode_variables({"x": value})
+
+
+def test_awkward_frames_arrive_unchanged_too(pool):
+    df = pd.DataFrame({"g": ["a", "b"], "churn": [False, True], "n": [1, 2]})
+    awkward = [
+        pd.crosstab(df.g, df.churn),
+        df.pivot(index="g", columns="n", values="churn").reset_index(),
+        df.assign(
+            bin=pd.cut(df.n, 2),
+            id=pd.Series([2**53 + 1, None], dtype=object),
+            d=[{"a": 1}, {"b": 2}],
+        ),
+        df.iloc[0],
+        {1: np.datetime64("2026-01-01T00:00:00.000000000"), (2,): pd.Timestamp("2026")},
+    ]
+    copies = encode_variables({f"v{at}": value for at, value in enumerate(awkward)})
+    assert pool.run("display([v0, v1, v2, v3, v4])", copies).output == f"{awkward}\n"
+    assert encode(df).startswith(b"arrow")
+    assert pool.run("1", encode_variables({"x": [Unknown()]})).outcome == "not copied"
+
+
+class Unknown:
+    def __reduce__(self):
+        return int, ("not a number",)
+
+
+def test_under_pikuri_run_the_script_is_recorded(project, provider):
+    project.write("x = 20", "%%agent --script-model openai/coder\nGo")
+    provider.will(model.call("run_task", task="Add", variables=["x"]), "x + 22", "42")
+    project.run()
+    assert "x + 22" in project.run("--transcript") and len(provider.requests) == 3
+    project.change(0, "x = 21")
+    assert "`x` has changed" in project.run(expect=3)
 
 
 def test_a_worker_is_walled_in_and_keeps_nothing(pool, site, work, monkeypatch):

@@ -151,3 +151,34 @@ def test_a_sandbox_that_cannot_start_is_never_a_silent_downgrade(new_rig, tmp_pa
     assert "canary" not in rig.result(bash("env"))
     assert "not sandboxed" in rig.questions[1].text and "No permissions" in rig.questions[1].text
     assert rig.proposals[-1].label == "not sandboxed"
+
+
+def test_git_commits_as_the_user_and_never_takes_a_hidden_file_for_deleted(rig, work):
+    (work.parent / "user").mkdir()
+    (work.parent / "user/.gitconfig").write_text(
+        '[user]\nname = Zoë "Z"\nemail = z@example.org\n[x]\ny = canary'
+    )
+    for name in ("a", "n.pikuri.json", ".secrets/b", "credentials/__init__.py"):
+        (work / name).parent.mkdir(exist_ok=True)
+        (work / name).write_text("one\n")
+    subprocess.run(
+        "git init -q && git add . && git commit -qm First", shell=True, cwd=work, check=True
+    )
+    said = rig.result(
+        bash("echo two >> a; git commit -qam Second; git show --stat; git config -l; cat cred*/*")
+    )
+    assert (
+        "Zoë Z <z@example.org>" in said
+        and "1 file changed" in said
+        and "canary" not in said
+        and "one" in said
+    )
+    assert "The sandbox hides" in rig.result(bash("echo > n.pikuri.json"))
+
+
+def test_the_kernels_own_packages_are_there_and_cuts_are_counted(rig, work, monkeypatch):
+    (work.parent / "lib").mkdir()
+    (work.parent / "lib/team.py").write_text("print('Imported')")
+    monkeypatch.setenv("PYTHONPATH", str(work.parent / "lib"))
+    assert "Imported" in rig.result(bash("python -c 'import team'"))
+    assert "[… 499,87" in rig.result(bash("seq 500000"))

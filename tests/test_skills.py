@@ -26,6 +26,7 @@ def test_skills_are_listed_loaded_and_run(new_rig, work):
         place=".pikuri",
     )
     skill(work, "broken", "a: b: c", place=".agents")
+    skill(work, "deploy", "Ships\ndisable-model-invocation: true")
     skill(work, "bare", text="No front matter")
     folder = skill(user, "tidy", place=".agents")
     (folder / "run.sh").write_text("echo Tidied")

@@ -17,7 +17,7 @@ from jupyter_pikuri.testing import call
 from jupyter_pikuri.tools import engines, pages, web
 from jupyter_pikuri.tools.addresses import is_listed, is_public
 
-SURFER = AgentType("surfer", tools=["web_search", "web_scrape", "fetch"])
+SURFER = AgentType("surfer", tools=["web_*", "fetch"])
 JSON = {"Content-Type": "application/json"}
 
 
@@ -126,6 +126,10 @@ def test_a_stop_does_not_wait_for_the_page(surfer, site):
 def test_searxng(surfer, site):
     site.pages["/search"] = (403, {}, "")
     assert "search.formats" in surfer.result(call("web_search", query="a&b=c"))
+    site.pages["/search"] = json.dumps(
+        {"results": [], "unresponsive_engines": [["one", "timeout"]]}
+    )
+    assert "did not answer: one" in surfer.result(call("web_search", query="a&b=c"))
     hits = [
         {"title": "T", "url": "https://example.org/a", "content": "C"},
         {"title": "U", "url": "javascript:x"},

@@ -13,9 +13,10 @@ def _check(kind: str, manifest: Persona | AgentType, *limits: str) -> None:
     name, tools = manifest.name, manifest.tools
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise ValueError(f"The {kind} name {name!r} must be one word of letters, digits, _ or -.")
-    if not isinstance(manifest.prompt, str):
-        raise ValueError(f"The prompt of the {kind} {name} must be text.")
-    if tools is not None and (
+    for field in ("prompt", "description", "model", "id_prefix", "work"):
+        if not isinstance(getattr(manifest, field, None) or "", str) or manifest.prompt is None:
+            raise ValueError(f"The {field} of the {kind} {name} must be text.")
+    if (tools is not None or isinstance(manifest, Persona)) and (
         not isinstance(tools, list | tuple) or not all(isinstance(t, str) for t in tools)
     ):
         raise ValueError(f'The tools of the {kind} {name} must be names in a list: ["read"].')

@@ -10,6 +10,7 @@ import threading
 from collections import deque
 
 from .model import Json
+from .text import cut_mark
 
 Output = Json
 """A `stream`, `display_data`, `execute_result` or `error` output as in nbformat, or the
@@ -45,21 +46,21 @@ class _Run:
         self._kept = kept
         self._text = io.StringIO()
         self._head = ""
-        self._cut = 0
+        self._cut_lines = self._cut_bytes = 0
 
     def write(self, text: str) -> None:
         self._text.write(text)
         if self._text.tell() > 3 * self._kept:
             text = self._text.getvalue()
-            if not self._head:
-                self._head = text[: self._kept]
-                self._cut -= self._kept
-            self._cut += len(text) - self._kept
+            cut = text[0 if self._head else self._kept : -self._kept]
+            self._head = self._head or text[: self._kept]
+            self._cut_lines += cut.count("\n")
+            self._cut_bytes += len(cut.encode(errors="replace"))
             self._text = io.StringIO()
             self._text.write(text[-self._kept :])
 
     def output(self) -> Output:
-        mark = f"\n[… {self._cut:,} characters cut …]\n" if self._head else ""
+        mark = f"\n{cut_mark(self._cut_lines, self._cut_bytes)}\n" if self._head else ""
         return stream(self._head + mark + self._text.getvalue(), self.name)
 
 

@@ -12,6 +12,7 @@ _SURROGATES = re.compile(r"[\ud800-\udfff]")
 _HIDDEN = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff]"
 )
+_CUT_MARK = re.compile(r"\[… (\d[\d,]{0,20}) lines?, (\d[\d,]{0,20}) bytes? cut …\]".encode())
 
 
 def encodable(text: str) -> str:
@@ -57,6 +58,10 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
+def cut_mark(lines: int, size: int) -> str:
+    return f"[… {count(lines, 'line')}, {count(size, 'byte')} cut …]"
+
+
 def clip(text: str, max_lines: int, max_bytes: int) -> str:
     """Keep the head and the tail within both limits, and mark the cut."""
     data = encodable(text).encode()
@@ -67,5 +72,6 @@ def clip(text: str, max_lines: int, max_bytes: int) -> str:
     tail = b"\n".join(data[max(len(head), len(data) - size) :].split(b"\n")[-lines:])
     cut = data[len(head) : len(data) - len(tail)]
     breaks = max(cut.count(b"\n") - 1, 0)
-    mark = f"[… {count(breaks, 'line')}, {count(len(cut), 'byte')} cut …]"
+    earlier = [[int(n.replace(b",", b"")) for n in found] for found in _CUT_MARK.findall(cut)]
+    mark = cut_mark(*map(sum, zip([breaks, len(cut)], *earlier, strict=True)))
     return f"{head.decode(errors='ignore')}\n{mark}\n{tail.decode(errors='ignore')}"

@@ -5,8 +5,12 @@ from __future__ import annotations
 import copy
 from dataclasses import dataclass, field
 
+from .configurator import Configurator, Extension
+from .events import Event, TurnFinished, TurnStarted
 from .model import Json
 
+CONVERSATION_ID = "conversation"
+"""In `state`."""
 SKILL_NOTE = "Skill "
 """Starts the title of a note that holds a loaded skill."""
 
@@ -36,3 +40,20 @@ class WorkingMemory:
     def lasting(self) -> Json:
         """A copy of what still holds in another kernel."""
         return copy.deepcopy({"tasks": self.tasks, "notes": self.notes, "state": self.state})
+
+
+class KeptWithTheTurn(Extension):
+    """A turn that leaves no trace in the conversation leaves none in its working memory."""
+
+    def __init__(self, working: WorkingMemory) -> None:
+        self._working = working
+        self._before: Json = {}
+
+    def configure(self, c: Configurator) -> None:
+        c.add_listener(self._hear)
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, TurnStarted):
+            self._before = self._working.lasting()
+        elif isinstance(event, TurnFinished) and not event.kept:
+            vars(self._working).update(self._before)

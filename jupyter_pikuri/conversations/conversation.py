@@ -13,7 +13,7 @@ from ..agent.history import History, tagged
 from ..agent.model import Json, Message, Usage
 from ..agent.result import TurnResult
 from ..agent.text import one_line
-from ..agent.working import WorkingMemory
+from ..agent.working import CONVERSATION_ID, WorkingMemory
 from ..database import StoreError
 from ..notebook.context import Told
 from ..notebook.inline import InlineCell
@@ -166,7 +166,9 @@ class Conversation:
             yield
             return
         everything, at = self.turns, self.turns.index(old[0])
+        identity = self.working.state.get(CONVERSATION_ID)
         self._set_turns(everything[:at])
+        self.working.state |= {CONVERSATION_ID: identity} if identity else {}
         try:
             yield
         finally:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import is_dataclass, replace
+from dataclasses import is_dataclass
 from typing import Any
 
 from ..agent import events
@@ -16,9 +16,10 @@ def plain(value: Any) -> Any:
         return {**vars(value), "event": "Nested", "inner": event_to_json(value.event)}
     if isinstance(value, TurnResult):
         by_model = {model: vars(usage) for model, usage in value.usage_by_model.items()}
-        value = replace(value, usage_by_model=by_model)  # type: ignore[arg-type]
+        fields = {name: plain(item) for name, item in vars(value).items() if name != "error"}
+        return fields | {"usage_by_model": by_model}
     if is_dataclass(value):
-        return {name: plain(item) for name, item in vars(value).items() if name != "error"}
+        return {name: plain(item) for name, item in vars(value).items()}
     return [plain(item) for item in value] if isinstance(value, list) else value
 
 

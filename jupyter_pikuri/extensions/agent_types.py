@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import fnmatch
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from ..agent.configurator import Configurator, Extension, Gate
@@ -31,13 +31,15 @@ BUNDLED = (NOTEBOOK, ASSISTANT)
 _KERNEL_TOOLS = "run_python inspect insert_cell list_cells read_cell edit_cell delete_cell run_cell"
 _FILE_TOOLS = "read grep glob edit bash"
 # These are there only in some frontends, or while they have something to do.
-_SOMETIMES = (
+SOMETIMES_THERE = (
     f"{_KERNEL_TOOLS} bash agent memory_read memory_write skill mcp_connect run_task".split()
 )
 
 
 def allows(kind: AgentType, name: str) -> bool:
-    return kind.tools is None or any(fnmatchcase(name, pattern) for pattern in kind.tools)
+    if kind.tools is None or (name == "mcp_connect" and any("__" in each for each in kind.tools)):
+        return True
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in kind.tools)
 
 
 def sees_notebook(kind: AgentType) -> bool:
@@ -60,11 +62,11 @@ class Typed(Extension, Gate):
 
     def bind(self, agent: Agent) -> None:
         parts, kind = agent.parts, self._kind
-        known = {*parts.tools, *parts.sub_agent_tools, *_SOMETIMES}
+        known = {*parts.tools, *parts.sub_agent_tools, *SOMETIMES_THERE}
         for name in kind.tools or ():
-            if name in parts.sub_agent_tools:
-                agent.add_tool(parts.sub_agent_tools[name])
-            elif name not in known and "*" not in name and "__" not in name:
+            for each in fnmatch.filter(parts.sub_agent_tools, name):
+                agent.add_tool(parts.sub_agent_tools[each])
+            if not fnmatch.filter(known, name) and "__" not in name:
                 hint = suggestion(name, known)
                 raise ValueError(f"The agent type {kind.name} names no tool: {name!r}. {hint}")
 

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
 from ..agent.configurator import Configurator, Extension
-from ..agent.events import Notice, Progress
+from ..agent.events import Event, Notice, Progress, TurnFinished
 from ..agent.history import message_text, tagged
 from ..agent.model import Message, Model, ModelError, Reply
 from ..agent.text import clip, count
@@ -26,6 +26,7 @@ FORCE = "compact_next"
 """In the working memory's state: the next call compacts, whatever the size."""
 _SMALLEST_WINDOW = 4_096
 _OLD_RESULT_BYTES = 500
+_LEAST_ROOM = 4_000
 _SUMMARISE = """\
 Summarise this conversation in at most {words} words, for the assistant that must carry it on. \
 Keep the user's goals, wishes and definitions, decisions, results with their numbers, what was \
@@ -93,18 +94,24 @@ class Compaction(Extension):
 
     def configure(self, c: Configurator) -> None:
         c.add_view(self._view)
+        c.add_listener(self._hear)
         c.wrap_model_calls(self._call)
 
     def bind(self, agent: Agent) -> None:
         self._agent = agent
-        # What this model's replies and refusals have taught: bytes to a token, and its window.
-        models = self._working.state.setdefault("models", {})
-        self._learnt: dict[str, float] = models.get(agent.transport.name, {})
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, TurnFinished) and not event.kept:
+            self._cuts = None
+
+    @property
+    def _learnt(self) -> dict[str, float]:
+        """What this model's replies and refusals have taught: bytes to a token, and its window."""
+        return dict(self._working.state.get("models", {}).get(self._agent.transport.name, {}))
 
     def _learn(self, **facts: float) -> None:
-        self._learnt = self._working.state["models"][self._agent.transport.name] = (
-            self._learnt | facts
-        )
+        models = self._working.state.setdefault("models", {})
+        models[self._agent.transport.name] = self._learnt | facts
 
     def _view(self, messages: list[Message]) -> list[Message]:
         self._messages = messages
@@ -133,7 +140,11 @@ class Compaction(Extension):
             )
             self._asked_for_window = True
         windows = filter(None, [self._window, self._learnt.get("window")])
-        return min([MOST_TOKENS, *(SHARE_OF_WINDOW * each for each in windows)]) * self._density
+        tokens = min([MOST_TOKENS, *(SHARE_OF_WINDOW * each for each in windows)])
+        # If the prompt and tools alone fill the window, summarising at each call would not help.
+        return max(
+            tokens * self._density, self._tools[1] + len(self._agent.system_prompt) + _LEAST_ROOM
+        )
 
     @property
     def is_due(self) -> bool:
@@ -158,7 +169,9 @@ class Compaction(Extension):
             self._learn(density=max(round(density, 1), 1))
         return reply
 
-    def compact(self, forced: bool = True, refused: int | None = None) -> str:
+    def compact(
+        self, forced: bool = True, refused: int | None = None, may_drop: bool = True
+    ) -> str:
         """Gives what was done, if anything could be. `refused` is a size that did not fit."""
         before, messages = self._request_bytes(), self._messages
         old = self._cuts or _Cuts()
@@ -172,7 +185,7 @@ class Compaction(Extension):
         recent = max(_recent_start(messages, 0.3 * room), old.slimmed)
         cuts, done = replace(old, slimmed=recent), ["old images and long results were dropped"]
         if (forced or not fits(cuts, 0.6)) and recent > old.summarised:
-            cuts, how = self._summarised(cuts, messages, room)
+            cuts, how = self._summarised(cuts, messages, room, may_drop)
             done = [f"{count(recent - old.summarised, 'older message')} {how}"]
         if not fits(cuts, 1) and (results := sum(m["role"] == "tool" for m in messages[recent:])):
             cuts = replace(cuts, squeezed=len(messages), room=max(int(0.4 * room / results), 200))
@@ -186,7 +199,9 @@ class Compaction(Extension):
         self._agent.emit(Notice(self._agent.id, text))
         return text
 
-    def _summarised(self, cuts: _Cuts, messages: list[Message], room: float) -> tuple[_Cuts, str]:
+    def _summarised(
+        self, cuts: _Cuts, messages: list[Message], room: float, may_drop: bool
+    ) -> tuple[_Cuts, str]:
         agent, end, most = self._agent, cuts.slimmed, min(int(0.15 * room), 6_000)
         most = max(most, 800)
         older = (slimmed(each, _OLD_RESULT_BYTES) for each in messages[cuts.summarised : end])
@@ -200,6 +215,8 @@ class Compaction(Extension):
                 "summarised",
             )
         except ModelError:
+            if not may_drop:
+                raise
             summary, how = (
                 f"{cuts.summary}\n[Later messages were dropped.]",
                 "dropped, as summarising failed",

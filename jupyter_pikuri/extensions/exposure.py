@@ -49,6 +49,7 @@ def _describe(title: str, agent: Agent) -> str:
     if ways_out and held == set(CAPABILITIES):
         lines.append(
             "Warning: it holds all three unreviewed. Text planted in your data could have it send "
-            f"that data out through {', '.join(ways_out)}. Use --approve ask, and %agent reset."
+            f"that data out through {', '.join(ways_out)}. "
+            "Check `approve` and `allow_tools` in %agent status. %agent reset withdraws approvals."
         )
     return "\n".join(lines)

@@ -24,6 +24,7 @@ class Skill:
     description: str
     body: str
     folder: Path
+    for_the_model: bool = True
 
 
 @dataclass
@@ -54,7 +55,13 @@ def _read(path: Path, modified: int, size: int) -> Skill:
     ):
         raise ValueError("its front matter needs a name and a description, as text")
     description = one_line(facts["description"], 1024)
-    return Skill(one_line(facts["name"], 64), description, parts[2].strip(), real_path(path.parent))
+    return Skill(
+        one_line(facts["name"], 64),
+        description,
+        parts[2].strip(),
+        real_path(path.parent),
+        facts.get("disable-model-invocation") is not True,
+    )
 
 
 def find_skills(folder: Path) -> FoundSkills:
@@ -64,9 +71,13 @@ def find_skills(folder: Path) -> FoundSkills:
     at_home = [paths.config_folder() / "skills", *(Path.home() / place for place in _PLACES)]
     in_project = [each / place for each in chain for place in _PLACES]
     for place in dict.fromkeys([*in_project, *at_home]):
+        linked = place.is_symlink() or place.parent.is_symlink()
         for path in sorted(place.glob("*/SKILL.md")) if os.path.isdir(place) else ():
             try:
-                if place not in at_home:  # A clone's links must not lead to the user's files.
+                # A clone's links must not lead to the user's files.
+                if place not in at_home and (
+                    linked or path.is_symlink() or path.parent.is_symlink()
+                ):
                     project.resolve(str(path))
                     project.resolve(str(path.parent))
                 if not path.is_file():
@@ -78,7 +89,8 @@ def find_skills(folder: Path) -> FoundSkills:
                     f"The skill {path.parent.name} is skipped: {cause.rstrip('.')}."
                 )
                 continue
-            found.skills.setdefault(skill.name, skill)
-            if place in at_home or not skill.folder.is_relative_to(own):
+            if skill.for_the_model:
+                found.skills.setdefault(skill.name, skill)
+            if place in at_home or not str(skill.folder).startswith(f"{own}{os.sep}"):
                 found.folders.append(skill.folder)
     return found

@@ -18,7 +18,8 @@ from .skill_files import FoundSkills, Skill
 if TYPE_CHECKING:
     from ..agent.core import Agent
 
-MOST_LISTED_CHARACTERS = 4_000
+MOST_LISTED_CHARACTERS = 6_000
+_MOST_NAMED = 1_000
 
 
 class Skills(Extension):
@@ -36,6 +37,8 @@ class Skills(Extension):
             c.add_tool(Tool(self.skill, read_only=True, can=["untrusted"]))
         if self._found.skills and self._fits:
             c.append_system_prompt(f"Skills. Load one before a task that it fits:\n{self._listing}")
+        elif self._found.skills and len(names := ", ".join(self._found.skills)) <= _MOST_NAMED:
+            c.append_system_prompt(f"Skills that you can load: {names}")
 
     def bind(self, agent: Agent) -> None:
         self._agent = agent

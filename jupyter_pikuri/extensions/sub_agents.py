@@ -17,6 +17,7 @@ from ..agent.result import MODEL_KNOWLEDGE
 from ..agent.text import one_line, suggestion
 from ..agent.tool import AnyTool, Denied, Proposal, Tool, ToolContext, ToolError, ToolResult
 from ..tools.web import THE_WEB
+from .agent_types import SOMETIMES_THERE
 
 _RULES = (
     "Only your last message goes back, so make it whole, short and factual, and say what you "
@@ -35,7 +36,7 @@ FILE_MINER = Persona(
     "searches many project files",
     max_steps=25,
 )
-# A record could not replay a helper's cells, and a helper has no helpers.
+# A record could not replay a helper's cells, a helper has no helpers, and servers connect late.
 _NOT_DELEGATED = (
     "agent",
     "run_task",
@@ -86,14 +87,14 @@ class SubAgents(Extension):
     def _tools_of(self, persona: Persona) -> list[AnyTool]:
         pool = self._agent.parts.tools | self._agent.parts.sub_agent_tools
         for name in persona.tools:
-            if name in _NOT_DELEGATED:
+            if name in _NOT_DELEGATED or "__" in name:
                 raise ValueError(f"A sub-agent cannot have {name}. Take it from {persona.name}.")
-            if name not in pool:
+            if name not in pool and name not in SOMETIMES_THERE:
                 hint = suggestion(name, pool.keys() - set(_NOT_DELEGATED))
                 raise ValueError(f"The persona {persona.name} names no tool: {name!r}. {hint}")
         if persona.model and not self._model_named:
             raise ValueError(f"The persona {persona.name} names a model: pass model_named too.")
-        return [pool[name] for name in dict.fromkeys(persona.tools)]
+        return [pool[name] for name in dict.fromkeys(persona.tools) if name in pool]
 
     def _goes_out(self, persona: str) -> bool:
         """Tools that are not read-only ask for themselves."""

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from ..agent import events
 from ..agent.approval import Ask, Question
-from ..agent.text import reveal_hidden
+from ..agent.text import one_line, reveal_hidden
 from ..conversations.conversation import Conversation, Turn
+from ..database import StoreError
+from ..extensions.memory.index import Entry
 from ..notebook.protocol import Cell, shown_id
 from ..replay import signing
 from ..replay.digests import source_digest, text_digest
@@ -118,12 +121,26 @@ class Rerun:
         ran_here = session.end_states.get(turn.id)
         end_states = [] if ran_here is None else [turn.end_state, ran_here]
         verdict = check_inputs(turn.inputs, end_states, session.shell)
+        verdict.add(self._check_facts(turn))
         if turn.previous == ASK_NEXT_TIME:
             verdict.outdated.append("a cell that it added gave another result")
         elif turn.previous != (previous and previous.digest):
             verdict.outdated.append("the turn before it has changed")
         elif previous and previous.id in session.outdated_turns:
             verdict.outdated.append("the turn before it is outdated")
+        return verdict
+
+    def _check_facts(self, turn: RecordedTurn) -> Verdict:
+        verdict, known = Verdict(), dict[str, Entry]()
+        if turn.facts:
+            with suppress(StoreError):
+                stores = self._session.resources.memories(self._located.path.parent)[1::-1]
+                known = {text_digest(fact.key): fact for each in stores for fact in each.entries()}
+        for key, digest in turn.facts.items():
+            if key in known and text_digest(known[key].text) != digest:
+                verdict.outdated.append(f"the fact `{one_line(known[key].key, 50)}` has changed")
+        if turn.facts.keys() - known.keys():
+            verdict.unverified.append("it was told a fact that is not remembered here")
         return verdict
 
     def may_run(self, turn: RecordedTurn, ask: Ask) -> bool:
@@ -203,8 +220,12 @@ class Rerun:
             self._session.later_cells.expect(old, None)
         return Recorder(turn, self._session.shell, self._options.out)
 
-    def save(self, recorder: Recorder, cells_now: Callable[[], list[Cell]]) -> None:
+    def save(
+        self, recorder: Recorder, cells_now: Callable[[], list[Cell]], facts: dict[str, str]
+    ) -> None:
         turn = recorder.finish(self._located.cells, cells_now)
+        turn.facts = {text_digest(key): text_digest(text) for key, text in facts.items()}
+        turn.schema_only = self._settings.privacy == "schema"
         turn.signature = signing.signature(turn)
         self._note_made(turn)
         self._session.end_states[turn.id] = {}

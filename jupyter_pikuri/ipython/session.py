@@ -73,7 +73,7 @@ class Session:
         """For what, on which model, and how much, whatever was reset since."""
         self.transport: Model | None = None
         """Takes the place of the model that the settings name. For tests."""
-        self.busy = False
+        self.busy = self.last_turn_was_live = False
         self.resources = Resources()
         self.told_of_servers = False
         self._conversations: dict[Address, Conversation] = {}

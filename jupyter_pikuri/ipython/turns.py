@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .. import __version__
@@ -17,9 +18,11 @@ from ..agent.result import TurnEnded, TurnResult
 from ..agent.tool import ToolError
 from ..conversations.conversation import Conversation, Turn
 from ..conversations.keeper import TurnKeeper
+from ..extensions.memory.tools import recalled_facts
 from ..factory import NotebookParts, build_replay, transport_for
 from ..notebook.inline import InlineCell
 from ..notebook.protocol import NoAnswer, Place
+from ..replay.digests import text_digest
 from ..replay.record import RecordedTurn
 from ..replay.recorder import Recorder
 from ..settings import FILE_NAME, Settings
@@ -64,6 +67,8 @@ class TurnRun:
             self._kind = session.agent_config(options, self._resolved.settings, session.folder).kind
         except ValueError as error:
             raise AgentError(str(error)) from None
+        self._slot = ""
+        self._facts: dict[str, str] = {}
         self._place = place or Place(self._request.cell_id)
         self._conversation = session.conversation(options.conversation, self._frontend)
         self._conversation.refresh()
@@ -79,10 +84,14 @@ class TurnRun:
         """Whether the conversation has this turn. If not, only the result says what went wrong."""
         return bool(self._turn.events)
 
+    @property
+    def _folder(self) -> Path:
+        return self._path.parent if self._path else self._session.folder
+
     def run(self) -> TurnResult:
         session = self._session
         model = session.transport.name if session.transport else self._resolved.settings.model
-        session.busy = True
+        session.busy, session.last_turn_was_live = True, False
         try:
             with self._control.installed(), closing(self._view):
                 self._view.open(
@@ -183,6 +192,7 @@ class TurnRun:
             self._document,
             self._place,
             self._path,
+            self._slot,
         )
 
     def _replay(self, rerun: Rerun, recorded: RecordedTurn) -> TurnResult | None:
@@ -208,6 +218,7 @@ class TurnRun:
             stored=stored,
             may_run=may_run,
             give_up=give_up,
+            schema_only=recorded.schema_only and self._resolved.settings.privacy == "schema",
             history=aside.history,
             cancellable=self._control,
             configure=configure,
@@ -250,6 +261,7 @@ class TurnRun:
         if self._resolved.servers_withheld and not session.told_of_servers:
             session.told_of_servers = True
             self._view.notice("The servers in the project's .mcp.json wait for %agent trust.")
+        session.last_turn_was_live = True
         recorder = rerun.recorder(self._turn.id) if rerun else None
         with conversation.replacing(rerun.earlier_turns(conversation) if rerun else [], self._turn):
             if written := rerun and rerun.cells_written_before():
@@ -258,7 +270,7 @@ class TurnRun:
         if rerun and recorder and result.status == "done":
             self._agent = None  # Saving asks the frontend, whatever the turn's time limit says.
             cells_now = self._document.cells if self._document else list
-            if problem := session.quietly(lambda: rerun.save(recorder, cells_now)):
+            if problem := session.quietly(lambda: rerun.save(recorder, cells_now, self._facts)):
                 self._view.notice(f"This turn is not recorded: {problem}")
         return result
 
@@ -273,8 +285,8 @@ class TurnRun:
             if recorder:
                 c.add_extension(recorder)
 
-        folder = self._path.parent if self._path else session.folder
-        config = session.agent_config(self._options, self._within_budget(settings), folder)
+        self._slot = text_digest(f"{self._path} {rerun.key}") if rerun else self._turn.id
+        config = session.agent_config(self._options, self._within_budget(settings), self._folder)
         self._agent = session.build_agent(
             model,
             config,
@@ -289,9 +301,10 @@ class TurnRun:
             with self._agent, self._control.interruptible(config.limits.timeout):
                 return self._agent.run_loop(self._prompt)
         finally:
+            self._facts = recalled_facts(conversation.working)
             session.note_spending(self._prompt[:1000], self._agent.spent)
             if rerun and self.began:
-                conversation.mark(self._turn, key=rerun.key)
+                conversation.mark(self._turn, key=rerun.key, slot=self._slot)
 
     def _within_budget(self, settings: Settings) -> Settings:
         """`pikuri run --max-cost` caps all its turns together."""

@@ -102,7 +102,9 @@ def _pandas_frame(frame: Any, limit: int) -> str:
 
 @_describes("pandas.Series")
 def _pandas_series(series: Any, limit: int) -> str:
-    listed = _columns([(series.name, series.dtype)], 1, limit)
+    # One row of a frame has the frame's columns for its index, and a value for its name.
+    may_be_a_row = series.index.names == [None] and series.index.dtype.kind == "O"
+    listed = _columns([(None if may_be_a_row else series.name, series.dtype)], 1, limit)
     return f"{len(series)} rows {listed}{_pandas_index(series.index)}"
 
 

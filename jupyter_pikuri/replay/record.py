@@ -44,6 +44,8 @@ class RecordedCall:
     """For a cell, digests of the variables that it set."""
     urls: list[str] = field(default_factory=list)
     """The web pages that its result was from."""
+    script: str = ""
+    """For `run_task`, the one that worked."""
 
     @property
     def code(self) -> str:
@@ -83,6 +85,9 @@ class RecordedTurn:
     """The cells that this prompt has added, in this turn or one that it replaced."""
     error: str | None = None
     """For `%agent fix`, a digest of the error."""
+    facts: dict[str, str] = field(default_factory=dict)
+    """Digests of the remembered facts that the model had been told, by digests of their keys."""
+    schema_only: bool = False
     history: bool = False
     kept: bool = False
     fresh: bool = False
@@ -149,7 +154,12 @@ def _turn(data: Json) -> RecordedTurn:
     ]
     turn = RecordedTurn(**{**data, "replies": replies})
     texts = (turn.id, turn.cell, turn.prompt, *turn.inputs.values(), *(r.text for r in replies))
-    tables = (turn.flags, turn.end_state, *(t for c in turn.calls for t in (c.arguments, c.binds)))
+    tables = (
+        turn.flags,
+        turn.facts,
+        turn.end_state,
+        *(t for c in turn.calls for t in (c.arguments, c.binds)),
+    )
     if not all(type(text) is str for text in texts) or not all(type(t) is dict for t in tables):
         raise TypeError("a field has the wrong type")
     if replies[-1].calls:

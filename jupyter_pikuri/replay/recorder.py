@@ -29,7 +29,7 @@ class Recorder(Extension):
         self._turn, self._shell = turn, shell
         self._inputs = InputCollector(shell, ignored=out)
         self._proposal = Proposal()
-        self._started = False
+        self._started, self._script = False, ""
         self._amended: str | None = None
 
     def configure(self, c: Configurator) -> None:
@@ -55,6 +55,8 @@ class Recorder(Extension):
                 self._note_call(call)
                 if call.name == "run_python":
                     self._inputs.note_code(call.proposal.code or "")
+            case events.Nested(event=events.AttemptRecord(outcome="ok") as attempt):
+                self._script = attempt.script
             case events.ToolStarted():
                 self._started, self._amended = True, event.amended
                 if self._proposal.language == "python":
@@ -80,7 +82,7 @@ class Recorder(Extension):
         if not self._started:
             call.status = "denied" if step.status == "denied" else "skipped"
             return call
-        call.cell = proposal.cell_id
+        call.cell, call.script, self._script = proposal.cell_id, self._script, ""
         call.urls = [each.removeprefix(WEB) for each in step.sources if each.startswith(WEB)]
         runs = step.arguments.get("run", True) and proposal.language == "python"
         code = self._amended or proposal.code or ""

@@ -210,6 +210,8 @@ class Replayer(Extension):
 
 
 def _recalled(call: RecordedCall) -> Proposal:
+    if call.script:
+        return Proposal(str(call.script), recalled=True)
     if call.name == "bash":
         return Proposal(str(call.arguments.get("command")), "bash", recalled=True)
     if call.name == "write":

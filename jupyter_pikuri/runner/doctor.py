@@ -8,6 +8,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
+from typing import Any, cast
 
 from .. import __version__, paths
 from ..agent.controls import Budget
@@ -96,7 +97,7 @@ class _Checks:
         except (RuntimeError, OSError) as error:
             remedy = "Register it again with `python -m ipykernel install`."
             raise Problem(f"The kernel {name} does not start ({error}). {remedy}") from None
-        values = reply["content"].get("user_expressions", {})  # type: ignore[index]
+        values = cast(Any, reply)["content"].get("user_expressions", {})
         found = {
             key: v["data"]["text/plain"].strip("'") for key, v in values.items() if "data" in v
         }
@@ -128,7 +129,7 @@ class _Checks:
             raise Problem(f"JupyterLab finds version {version} first. Remove {file.parent}.")
         from jupyterlab_server.config import get_page_config
 
-        if "jupyter_pikuri" in get_page_config([]).get("disabledExtensions", ()):  # type: ignore[no-untyped-call]
+        if "jupyter_pikuri" in get_page_config([]).get("disabledExtensions", ()):
             raise Problem("It is disabled. Run `jupyter labextension enable jupyter_pikuri`.")
         return f"{version}, in JupyterLab {lab}"
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from ..models.client import tell_running_hosts
+from ..models.client import leave, tell_running_hosts
 from .execution import Report, run_job
 from .outcomes import Job, Outcome, UsageError
 
@@ -32,7 +32,7 @@ def ending_new_hosts() -> Iterator[None]:
     try:
         yield
     finally:
-        tell_running_hosts("stop_if_unused", spare=older)
+        leave(spare=older)
 
 
 @contextmanager

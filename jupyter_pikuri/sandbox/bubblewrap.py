@@ -82,7 +82,9 @@ def _mounts(walls: Walls) -> Iterator[str]:
         if kinds[folder]:
             yield from (kinds[folder], str(folder), str(folder))
         elif folder.is_dir():
-            yield from ("--tmpfs", str(folder))
+            # Git would take an empty folder that it can enter for one whose files were deleted.
+            passage = any(folder in inner.parents for inner in kinds)
+            yield from ("--perms", "0111" if passage else "0000", "--tmpfs", str(folder))
         else:
             yield from ("--ro-bind", os.devnull, str(folder))
     for folder in (*filter(Path.is_dir, walls.hidden), Path("/")):
@@ -101,7 +103,10 @@ def _command(program: list[str], walls: Walls, command: Sequence[str]) -> list[s
 @cache
 def _working(program: str) -> list[str]:
     """The program, and what limits its /tmp if it is new enough. A failure is not remembered."""
-    for start in ([program, "--size", str(_TMP_BYTES)], [program]):
+    for start in (
+        [program, "--size", str(_TMP_BYTES), "--perms", "1777"],
+        [program, "--perms", "1777"],
+    ):
         tried = subprocess.run(
             _command(start, Walls(), ["true"]),
             capture_output=True,
@@ -113,7 +118,7 @@ def _working(program: str) -> list[str]:
         if not tried.returncode:
             return start
     cause = one_line(tried.stderr, 200)
-    raise NoSandbox(f"bubblewrap cannot start ({cause}). It needs unprivileged user namespaces.")
+    raise NoSandbox(f"bubblewrap cannot start ({cause}). It needs version 0.5 and user namespaces.")
 
 
 def contained(command: Sequence[str], walls: Walls) -> list[str]:

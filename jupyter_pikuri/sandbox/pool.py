@@ -20,11 +20,11 @@ from ..agent.model import Check, Json
 from ..agent.outputs import OutputLog, output_text, stream
 from ..agent.tool import ToolError
 from . import bubblewrap, process, worker
+from .copies import encode, encode_variables
 
-Outcome = Literal["ok", "error", "timed out", "too much output", "crashed"]
+Outcome = Literal["ok", "error", "timed out", "too much output", "crashed", "not copied"]
 Function = Callable[[list[object], Json], object]
 """Takes a script's arguments. A `ToolError` is raised in the script."""
-MOST_INPUT_BYTES = 2**30
 # Left alone, these libraries reserve gigabytes that would count against the limit.
 _LEAN = {
     "OPENBLAS_NUM_THREADS": "2",
@@ -46,23 +46,6 @@ class ScriptRun:
 
 class _Over(Exception):
     pass
-
-
-def encode_variables(variables: Mapping[str, object]) -> dict[str, bytes]:
-    encoded = {}
-    for name, value in variables.items():
-        try:
-            encoded[name] = worker.encode(value)
-        except ImportError:
-            raise ToolError("Copying a frame needs pyarrow. The user can install it.") from None
-        except Exception as error:
-            raise ToolError(
-                f"`{name}` cannot be copied to the sandbox ({type(error).__name__}). It takes JSON "
-                "values, arrays, and frames whose columns each hold one type."
-            ) from None
-        if sum(map(len, encoded.values())) > MOST_INPUT_BYTES:
-            raise ToolError(f"The variables are over {MOST_INPUT_BYTES >> 30} GiB. Use run_python.")
-    return encoded
 
 
 class SandboxPool:
@@ -114,7 +97,7 @@ class SandboxPool:
         exchange = _Exchange(self._take(contained), functions, self._output)
         task = {"script": script, "variables": list(variables), "functions": list(functions)}
         try:
-            return exchange.run([worker.encode(task), *variables.values()], self._timeout, check)
+            return exchange.run([encode(task), *variables.values()], self._timeout, check)
         finally:
             self.warm()
 
@@ -189,13 +172,19 @@ class _Exchange:
                 value = self._functions[message["call"]](
                     list(message["args"]), dict(message["kwargs"])
                 )
-                self._send([worker.encode(None), *encode_variables({"its result": value}).values()])
+                self._send([encode(None), *encode_variables({"its result": value}).values()])
             except ToolError as error:
-                self._send([worker.encode(str(error))])
+                self._send([encode(str(error))])
         elif "done" in message:
             result.error, result.error_type = (
                 str(message.get("error", "")),
                 str(message.get("type", "")),
             )
-            result.outcome = "error" if result.error else "ok"
+            result.outcome = (
+                "not copied"
+                if message["done"] == "not copied"
+                else "error"
+                if result.error
+                else "ok"
+            )
             result.figures = list(map(str, message.get("figures", ())))

@@ -10,6 +10,7 @@ import io
 import json
 import linecache
 import os
+import pickle
 import sys
 import traceback
 from importlib import import_module
@@ -19,60 +20,20 @@ _FILE = "<script>"
 _MOST_FIGURES = 4
 
 
-def encode(value: Any) -> bytes:
-    """A line that gives the kind and the size, then the value. Nothing is ever pickled."""
-    library, name = type(value).__module__.partition(".")[0], type(value).__name__
-    kind, data, facts = f"{library}.{name}", io.BytesIO(), {}
-    if kind in ("pandas.DataFrame", "pandas.Series", "polars.DataFrame", "pyarrow.Table"):
-        arrow = import_module("pyarrow")
-        if kind == "pandas.Series":
-            value, facts = value.to_frame("values"), {"name": value.name}
-        table = (
-            arrow.Table.from_pandas(value)
-            if library == "pandas"
-            else value.to_arrow()
-            if library == "polars"
-            else value
-        )
-        with arrow.ipc.new_stream(data, table.schema) as writer:
-            writer.write_table(table)
-    elif kind == "numpy.ndarray":
-        import_module("numpy").save(data, value, allow_pickle=False)
-    else:
-        value = value.item() if library == "numpy" else value
-        if not _same(json.loads(text := json.dumps(value)), value):
-            raise TypeError("JSON would change it")
-        kind, data = "json", io.BytesIO(text.encode())
-    return json.dumps([kind, data.getbuffer().nbytes, facts]).encode() + b"\n" + data.getvalue()
-
-
-def _same(copy: Any, value: Any) -> bool:
-    """Tuples may become lists, but keys may not become text."""
-    if isinstance(value, dict):
-        return list(copy) == list(value) and all(map(_same, copy.values(), value.values()))
-    return not isinstance(value, list | tuple) or all(map(_same, copy, value))
-
-
 def _decode(source: IO[bytes]) -> Any:
-    kind, size, facts = json.loads(source.readline())
-    data = source.read(size)
-    if kind == "json":
-        return json.loads(data)
-    if kind == "numpy.ndarray":
-        return import_module("numpy").load(io.BytesIO(data), allow_pickle=False)
-    table = import_module("pyarrow").ipc.open_stream(data).read_all()
-    if kind == "pandas.Series":
-        return table.to_pandas()["values"].copy().rename(facts["name"])
-    if kind == "pandas.DataFrame":
-        return table.to_pandas().copy()  # Arrow's own buffers are read-only.
-    return import_module("polars").from_arrow(table) if kind == "polars.DataFrame" else table
+    kind, size = source.readline().split()
+    data = source.read(int(size))
+    if kind == b"pickle":
+        return pickle.loads(data)
+    # A copy, because Arrow's own buffers are read-only.
+    return import_module("pyarrow").ipc.open_stream(data).read_pandas().copy()
 
 
 def _warm_up() -> None:
     with contextlib.suppress(ImportError):
         frame = import_module("pandas").DataFrame({"a": [1.5], "b": ["b"]})
         repr(frame.groupby("b").sum())
-        _decode(io.BytesIO(encode(frame)))
+        import_module("pyarrow").Table.from_pandas(frame).to_pandas()
 
 
 def _run(script: str, namespace: dict[str, Any]) -> None:
@@ -117,18 +78,22 @@ def main(memory: int) -> NoReturn:
     _warm_up()
     send(ready=True)
     task = _decode(incoming)
+    stage = "not copied"
     try:
         with contextlib.suppress(ValueError):  # macOS refuses it.
             resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
-        namespace = {"__name__": "__main__"} | {name: stub(name) for name in task["functions"]}
+        namespace: dict[str, Any] = {"__name__": "__main__", "display": print} | {
+            name: stub(name) for name in task["functions"]
+        }
         namespace |= {name: _decode(incoming) for name in task["variables"]}
+        stage = "error"
         _run(task["script"], namespace)
         send(done=True, figures=_figures())
     except BaseException as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == _FILE]
         lines = [*traceback.format_list(frames[-6:]), *traceback.format_exception_only(error)]
         clean = isinstance(error, SystemExit) and not error.code
-        send(done=True, error="" if clean else "".join(lines)[-4000:], type=type(error).__name__)
+        send(done=stage, error="" if clean else "".join(lines)[-4000:], type=type(error).__name__)
     os._exit(0)
 
 

@@ -67,5 +67,7 @@ def _searxng(server: str, query: str) -> list[Hit]:
     except ToolError as error:
         remedy = "The SearXNG server must be up, and list json under search.formats."
         raise ToolError(f"{error} {remedy}") from None
-    found = json.loads(page.text)["results"]
+    answer = json.loads(page.text)
+    if not (found := answer["results"]) and (silent := answer.get("unresponsive_engines")):
+        raise ToolError(f"SearXNG's engines did not answer: {', '.join(e[0] for e in silent)}.")
     return [Hit(hit["title"], hit["url"], hit.get("content") or "") for hit in found]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ from ..agent.configurator import Configurator, Extension
 from ..agent.events import Changed
 from ..agent.model import Json
 from ..agent.secrets import MASK
-from ..agent.text import count
+from ..agent.text import count, encodable
 from ..agent.tool import Proposal, Tool, ToolContext, ToolError, ToolResult
 from ..agent.working import WorkingMemory
 from . import reading
@@ -23,12 +22,29 @@ if TYPE_CHECKING:
     from ..agent.core import Agent
 
 FILES = "files"
+_BOM = "\ufeff"
 _LINE_END = re.compile(r"\r?\n")
 
 
 def _stamp(path: Path) -> str:
     status = path.stat()
     return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def _only_place(text: str, old: str, name: str) -> tuple[int, int]:
+    """Line endings do not count: `read` shows none, so the model cannot know the file's."""
+    plain, old = text.replace("\r\n", "\n"), old.replace("\r\n", "\n")
+    if (start := plain.find(old)) < 0:
+        raise ToolError(f"old_string is not in {name}. Read it, and copy the text exactly.")
+    if plain.find(old, start + 1) >= 0:
+        times = max(plain.count(old), 2)
+        raise ToolError(f"old_string occurs {times:,} times. Include more of what is around it.")
+
+    def in_text(at: int) -> int:
+        line = text.split("\n", plain.count("\n", 0, at))[-1]
+        return len(text) - len(line) + at - plain.rfind("\n", 0, at) - 1
+
+    return in_text(start), in_text(start + len(old))
 
 
 class FileTools(Extension):
@@ -88,7 +104,12 @@ class FileTools(Extension):
 
     def _propose_write(self, arguments: Json) -> Proposal:
         path, before = self._current(arguments["path"])
-        change = FileChange(path, before, arguments["content"])
+        content = arguments["content"]
+        if before and str(path) in self._seen:  # `read` showed neither of these.
+            if "\r" not in content and before.count("\r\n") == before.count("\n") > 0:
+                content = content.replace("\n", "\r\n")
+            content = _BOM + content.removeprefix(_BOM) if before[0] == _BOM else content
+        change = FileChange(path, before, content)
         return self._proposal(change, "Create" if before is None else "Overwrite")
 
     def _propose_edit(self, arguments: Json) -> Proposal:
@@ -98,15 +119,11 @@ class FileTools(Extension):
             raise ToolError(f"There is no file {name}. To create it, use write.")
         if not old:
             raise ToolError("old_string is empty. Give the text to replace.")
-        # `read` shows no line endings, so the model cannot know which the file has.
-        pattern = r"\r?\n".join(map(re.escape, _LINE_END.split(old)))
-        starts = list(islice(re.finditer(rf"(?!(?<=\r)\n)(?=({pattern}))", before), 100))
-        if not starts:
-            raise ToolError(f"old_string is not in {name}. Read it, and copy the text exactly.")
-        if starts[1:]:
-            times = "100 or more times" if starts[99:] else f"{len(starts)} times"
-            raise ToolError(f"old_string occurs {times}. Include more of what is around it.")
-        start, end = starts[0].span(1)
+        if encodable(before) != before and not (
+            new.isascii() and old.isascii() and "\\x" not in old
+        ):
+            raise ToolError(f"{name} is not UTF-8, so only ASCII in it can be edited. Use Python.")
+        start, end = _only_place(before, old, name)
         ending = _LINE_END.search(before, start) or _LINE_END.search(before)
         new = _LINE_END.sub(ending[0], new) if ending else new
         return self._proposal(FileChange(path, before, before[:start] + new + before[end:]), "Edit")
@@ -122,7 +139,7 @@ class FileTools(Extension):
 
     def write(self, path: str, content: str) -> ToolResult:
         """Create or overwrite a project file."""
-        text = f"Wrote {count(len(content.encode()), 'byte')} to {self._make(path)}."
+        text = f"Wrote {count(len(content.splitlines()), 'line')} to {self._make(path)}."
         return ToolResult(text, outputs=[])
 
     def edit(self, path: str, old_string: str, new_string: str) -> ToolResult:

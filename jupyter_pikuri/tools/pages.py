@@ -91,4 +91,6 @@ def _read(url: httpx.URL, response: httpx.Response, deadline: float) -> Page:
         if time.monotonic() > deadline:
             raise httpx.ReadTimeout("")
     kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    return Page(str(url), kind, bytes(body), body.decode(response.encoding or "utf-8", "replace"))
+    return Page(
+        str(url), kind, bytes(body), body.decode(response.encoding or "utf-8", "backslashreplace")
+    )

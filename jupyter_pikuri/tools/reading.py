@@ -14,7 +14,7 @@ from ..agent.tool import ToolError, ToolResult
 
 MOST_LINES = 1_900
 _MOST_BYTES = 36_000
-_LONGEST_LINE = 4_000
+_LONGEST_LINE = 30_000
 _CHUNK = 2**20
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
 
@@ -38,7 +38,7 @@ def _skip_lines(file: BinaryIO, lines: int, check: Check) -> int:
     return lines - left + bool(chunk and not chunk.endswith(b"\n"))
 
 
-def next_line(file: BinaryIO, check: Check) -> str | None:
+def _next_line(file: BinaryIO, check: Check) -> str | None:
     """Without its ending, and cut if it is long."""
     at_start = not file.tell()
     if not (data := file.readline(_LONGEST_LINE)):
@@ -47,8 +47,11 @@ def next_line(file: BinaryIO, check: Check) -> str | None:
     if line.endswith("\n"):
         return line[:-1].removesuffix("\r")
     before = file.tell()
+    if file.readline(2) in (b"", b"\n", b"\r\n"):
+        return line
+    file.seek(before)
     _skip_lines(file, 1, check)
-    return line + (f"[… {count(cut, 'byte')} cut …]" if (cut := file.tell() - before) > 2 else "")
+    return f"{line}[… {count(file.tell() - before, 'byte')} cut. Use Python for the rest …]"
 
 
 def window(path: Path, name: str, offset: int, limit: int, check: Check) -> ToolResult:
@@ -68,7 +71,7 @@ def window(path: Path, name: str, offset: int, limit: int, check: Check) -> Tool
         room = _MOST_BYTES
         while len(lines) < limit and room > 0:
             start = file.tell()
-            if (line := next_line(file, check)) is None:
+            if (line := _next_line(file, check)) is None:
                 break
             room -= len(line.encode()) + 1
             if room < 0 and lines:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..agent.configurator import Configurator, Extension
 from ..agent.model import Check
+from ..agent.text import count
 from ..agent.tool import Tool, ToolContext, ToolError, ToolResult
 from .reading import is_binary
 from .workspace import Workspace
@@ -23,6 +24,13 @@ def _listed(found: Iterable[str]) -> str:
     lines = list(islice(found, _MOST_FOUND + 1))
     more = ["[There are more. Narrow the search.]"] * (len(lines) > _MOST_FOUND)
     return "\n".join(lines[:_MOST_FOUND] + more) or "Nothing matches."
+
+
+def _without_braces(pattern: str) -> list[str]:
+    if not (braces := re.search(r"\{([^{}]*,[^{}]*)\}", pattern)):
+        return [pattern]
+    head, tails = pattern[: braces.start()], _without_braces(pattern[braces.end() :])
+    return [head + choice + tail for choice in braces[1].split(",") for tail in tails][:100]
 
 
 class SearchTools(Extension):
@@ -40,14 +48,25 @@ class SearchTools(Extension):
             raise ToolError(f"There is no {folder}.")
         if top.is_file():
             yield top
-        wanted = pathspec.GitIgnoreSpec.from_lines([pattern.removeprefix("./")])
-        for entry, closed in self._workspace.walk(top, check):
-            path = Path(entry.path)
-            if not closed and entry.is_file() and wanted.match_file(path.relative_to(top)):
+        pattern = pattern.removeprefix(str(top)).removeprefix("./")
+        wanted = pathspec.GitIgnoreSpec.from_lines(_without_braces(pattern))
+        folders, seen = [top], {top}
+        for start in folders:
+            for entry, closed in self._workspace.walk(start, check):
+                path = Path(entry.path)
                 with suppress(ToolError):
-                    if entry.is_symlink():
-                        self._workspace.resolve(entry.path)
-                    yield path
+                    real = self._workspace.resolve(entry.path) if entry.is_symlink() else path
+                    if (
+                        entry.is_symlink()
+                        and entry.is_dir()
+                        and not any(map(real.is_relative_to, seen))
+                    ):
+                        folders.append(path)
+                        seen.add(real)
+                    elif (
+                        not closed and entry.is_file() and wanted.match_file(path.relative_to(top))
+                    ):
+                        yield path
 
     def glob(self, pattern: str, context: ToolContext, path: str = ".") -> ToolResult:
         """List the files below `path` that match a pattern such as `*.csv` or `src/**/*.py`."""
@@ -63,14 +82,17 @@ class SearchTools(Extension):
             wanted = re.compile(pattern)
         except re.error as error:
             raise ToolError(f"The pattern is not a valid regular expression: {error}.") from None
-        files = self._files(path, glob, context.check)
+        files, self._binaries = self._files(path, glob, context.check), 0
         found = (line for file in files for line in self._matches(file, wanted, context.check))
-        return ToolResult(_listed(found), long=True)
+        text = _listed(found)
+        skipped = f"\n[Not searched: {count(self._binaries, 'binary or UTF-16 file')}.]"
+        return ToolResult(text + skipped * bool(self._binaries), long=True)
 
     def _matches(self, path: Path, wanted: re.Pattern[str], check: Check) -> Iterator[str]:
         with suppress(OSError), path.open("rb") as file:
             number, pieces = 1, iter(lambda: file.readline(_LONGEST_LINE), b"")
-            for at, data in enumerate(() if is_binary(file) else pieces):
+            self._binaries += (binary := is_binary(file))
+            for at, data in enumerate(() if binary else pieces):
                 if not at % 10_000:
                     check()
                 line = data.decode("utf-8" if at else "utf-8-sig", "replace").rstrip("\r\n")

@@ -90,8 +90,8 @@ class WebTools(Extension):
         page = get(url, self._listed)
         if page.kind and "html" not in page.kind:
             return _as_text(page), [page.url]
-        # Bytes where the header names no charset, so that the page's own declaration counts.
-        html = page.content if "\ufffd" in page.text else page.text
+        # Bytes if they did not decode, so that the charset which the page itself names counts.
+        html = page.content if "\\x" in page.text else page.text
         options: dict[str, Any] = {"include_links": True, "include_comments": False}
         if not (text := trafilatura.extract(html, page.url, output_format="markdown", **options)):
             raise ToolError(f"{url} has no main content; it may need scripts. Try fetch.")

@@ -6,7 +6,8 @@ import fnmatch
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from ..agent.tool import ToolError
 _OUT_OF_BOUNDS = (
     ".env .env.* .env-* .env_* *.env .envrc .flaskenv .renviron "
     ".ssh .gnupg .aws .azure .gcloud .kube .docker .oci .dbt .snowflake .snowsql .kaggle "
-    ".modal.toml "
+    ".modal.toml .rhistory profiles.yml config.local "
     ".netrc _netrc .pgpass .pg_service.conf .my.cnf .odbc.ini .pypirc .npmrc pip.conf .s3cfg .boto "
     ".git-credentials .databrickscfg .vault-token .htpasswd .*_history rclone.conf kubeconfig "
     "id_rsa* id_dsa* id_ecdsa* id_ed25519* *.pem *.key *.p8 *.p12 *.pfx *.ppk *.jks *.keystore "
@@ -34,7 +35,10 @@ _KEY_FILE_VARIABLES = (
     "GOOGLE_APPLICATION_CREDENTIALS AWS_SHARED_CREDENTIALS_FILE AWS_WEB_IDENTITY_TOKEN_FILE "
     "KUBECONFIG NETRC PGPASSFILE HF_TOKEN_PATH JUPYTER_RUNTIME_DIR JUPYTER_CONFIG_DIR"
 ).split()
-LIBRARY_FOLDERS = frozenset({".git", "node_modules", "site-packages", "__pycache__"})
+_OF_ENVIRONMENTS = ("pyvenv.cfg", "conda-meta")
+_OF_CODE = (*_OF_ENVIRONMENTS, "__init__.py")
+_ENVIRONMENT_FOLDERS = frozenset({"lib", "lib64", "include", "share", "ssl"})
+_LIBRARY_FOLDERS = frozenset({".git", "node_modules", "site-packages", "__pycache__"})
 
 
 def _is_secret_name(name: str) -> bool:
@@ -54,13 +58,23 @@ class Workspace:
     read_only: Sequence[Path] = ()
     notebook: Path | None = None
     """The open notebook. If it is not known, any notebook may be."""
-    _private: frozenset[Path] = field(init=False, repr=False)
 
-    def __post_init__(self) -> None:
+    @cached_property
+    def _private(self) -> frozenset[Path]:
         named = map(Path, filter(None, map(os.environ.get, _KEY_FILE_VARIABLES)))
-        home = Path.home()
-        private = (paths.config_folder(), paths.data_folder(), home / "Library", home / "AppData")
-        object.__setattr__(self, "_private", frozenset(map(real_path, (*private, *named))))
+        own = (
+            paths.config_folder(),
+            paths.data_folder(),
+            self._home / "Library",
+            self._home / "AppData",
+        )
+        linked = []  # A `.env` is often a link to one of several files.
+        for root in self.writable:
+            with suppress(OSError), os.scandir(root) as entries:
+                linked += [
+                    Path(e.path) for e in entries if e.is_symlink() and _is_secret_name(e.name)
+                ]
+        return frozenset(map(real_path, (*own, *named, *linked)))
 
     @cached_property
     def writable(self) -> list[Path]:
@@ -76,10 +90,9 @@ class Workspace:
 
     def _is_closed(self, path: Path) -> bool:
         # Programs keep their tokens in the home folder's hidden entries, under any name.
-        hidden_at_home = path.name.startswith(".") and path.parent == self._home
-        is_environment = path.name in (".env", "env") and (path / "pyvenv.cfg").exists()
-        by_name = _is_secret_name(path.name) and not is_environment
-        return hidden_at_home or by_name or path in self._private
+        if (path.name.startswith(".") and path.parent == self._home) or path in self._private:
+            return True
+        return _is_secret_name(path.name) and not any(os.path.exists(path / m) for m in _OF_CODE)
 
     def _within(self, path: Path, roots: Sequence[Path]) -> Path | None:
         holders = (root for root in roots if path.is_relative_to(root))
@@ -127,11 +140,15 @@ class Workspace:
             except OSError:
                 continue
             at_home, inner = folder == str(self._home), []
+            is_environment = any(entry.name in _OF_ENVIRONMENTS for entry in entries)
+            skipped = (
+                _LIBRARY_FOLDERS | _ENVIRONMENT_FOLDERS if is_environment else _LIBRARY_FOLDERS
+            )
             for entry in entries:
                 suspect = at_home or entry.name in private_names or _is_secret_name(entry.name)
                 closed = suspect and self._is_closed(Path(entry.path))
                 yield entry, closed
-                is_own = entry.name not in LIBRARY_FOLDERS
+                is_own = entry.name not in skipped
                 if not closed and is_own and entry.is_dir(follow_symlinks=False):
                     inner.append(entry.path)
             waiting += reversed(inner)

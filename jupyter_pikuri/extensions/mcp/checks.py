@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -29,6 +30,10 @@ _OVERLAP = 1_000
 _LONGEST_LINE = 160
 _BLANK = {0x034F, 0x115F, 0x1160, 0x17B4, 0x17B5, 0x2800, 0x3164, 0xFFA0}
 _SELECTORS = (range(0x180B, 0x1810), range(0xFE00, 0xFE10), range(0xE0000, 0xE1000))
+_SIGN = r"[^\x00-\x7f\u200c\u200d\ufe0f]"
+_SPELLING = re.compile(
+    rf"(?<={_SIGN})\ufe0f|(?<=[\d#*])\ufe0f(?=\u20e3)|(?<={_SIGN}|\ufe0f)[\u200c\u200d](?={_SIGN})"
+)
 
 
 class Rejected(Exception):
@@ -53,15 +58,16 @@ def _cached(thinker: Thinker, prompt: str, usable: Callable[[str], bool] = bool)
     return reply
 
 
+def _is_hidden(character: str) -> bool:
+    code, kind = ord(character), unicodedata.category(character)
+    unseen = code in _BLANK or any(code in each for each in _SELECTORS)
+    return (unseen or kind in ("Cc", "Cf", "Co", "Cs", "Zl", "Zp")) and character not in "\t\n\r"
+
+
 def _hidden_in(text: str) -> Iterator[int]:
-    for at, character in enumerate(text):
-        kind, code = unicodedata.category(character), ord(character)
-        is_emoji = code == 0xFE0F and at and unicodedata.category(text[at - 1]) in ("So", "Sm")
-        unseen = code in _BLANK or any(code in each for each in _SELECTORS)
-        if (unseen or kind in ("Cc", "Cf", "Co", "Cs", "Zl", "Zp")) and not (
-            is_emoji or character in "\t\n\r"
-        ):
-            yield at
+    """Emoji and some scripts need single selectors and joiners, which can hide nothing."""
+    spelled = _SPELLING.sub(" ", text)
+    return (at for at, character in enumerate(spelled) if _is_hidden(character))
 
 
 class Verifier:

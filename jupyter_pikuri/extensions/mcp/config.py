@@ -7,14 +7,16 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from ...agent.secrets import secret_in
+from ...agent.secrets import MASK, secret_in
 
 FILE_NAME = ".mcp.json"
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
-_SHARED_KEYS = ("command", "args", "env", "cwd", "url", "headers", "type", "description")
+_SHARED_KEYS = ("command", "args", "env", "cwd", "url", "headers", "type", "description", "tools")
+_KEY_FLAG = re.compile(r"-[\w-]*(?:key|token|secret|password|header|auth)[\w-]*", re.I)
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,18 @@ class ServerConfig:
     """Which of its tools to take. A name may hold `*`."""
     timeout: float = 600
     """Seconds for one call."""
+    disabled_tools: Sequence[str] = ()
+    fault: str = field(default="", init=False)
+    """Why its entry in `.mcp.json` cannot be used."""
 
     def __post_init__(self) -> None:
         texts = (self.command, self.cwd, self.url, self.type, self.description)
         wrong = (
             not all(isinstance(each, str) for each in texts)
-            or not all(isinstance(each, list | tuple) for each in (self.args, self.tools))
+            or not all(
+                isinstance(each, list | tuple)
+                for each in (self.args, self.tools, self.disabled_tools)
+            )
             or not all(isinstance(each, Mapping) for each in (self.env, self.headers))
             or type(self.timeout) not in (int, float)
         )
@@ -49,11 +57,31 @@ class ServerConfig:
 
     @property
     def summary(self) -> str:
-        variables = (f"{name}={value}" for name, value in self.env.items())
-        return self.url or " ".join([*variables, self.command, *map(str, self.args)])
+        """What it runs or reaches, without the values that are likely to be keys."""
+        words = [self.command, *map(str, self.args)]
+        shown = [
+            MASK
+            if _KEY_FLAG.fullmatch(before)
+            else re.sub(f"({_KEY_FLAG.pattern}=).*", rf"\1{MASK}", word, flags=re.I)
+            for before, word in zip(["", *words], words, strict=False)
+        ]
+        variables = (f"{name}=…" for name in self.env)
+        return self.fault or self.url.partition("?")[0] or " ".join([*variables, *shown])
+
+    def takes(self, tool: str) -> bool:
+        return tool not in self.disabled_tools and any(
+            fnmatchcase(tool, each) for each in self.tools
+        )
+
+    def within(self, folder: Path) -> ServerConfig:
+        """With its working folder taken from that of the file which names it."""
+        is_relative = not self.cwd.startswith(("~", "$"))
+        return replace(self, cwd=str(folder / self.cwd)) if is_relative else self
 
     def expanded(self) -> ServerConfig:
-        """With `${VAR}` and `${VAR:-default}` filled in. A ValueError names a missing one."""
+        """With `${VAR}` and `${VAR:-default}` filled in. A ValueError says why it cannot start."""
+        if self.fault or self.type == "sse":
+            raise ValueError(self.fault or "It uses SSE. Give its streamable HTTP address instead.")
         return replace(
             self,
             command=os.path.expanduser(_expand(self.command)),
@@ -81,14 +109,22 @@ def _expand(value: object) -> str:
     return _VARIABLE.sub(lookup, value if isinstance(value, str) else json.dumps(value))
 
 
-def parse_file(text: str, path: Path) -> tuple[ServerConfig, ...]:
-    """Other programs share this file, so keys that are theirs are passed over."""
-    defaults: dict[str, Any] = {"cwd": str(path.parent)}
+def _entry(name: str, table: dict[str, Any], folder: Path) -> ServerConfig:
+    given = {key: table[key] for key in _SHARED_KEYS if table.get(key) is not None}
     try:
-        return tuple(
-            ServerConfig(name, **defaults | {k: table[k] for k in _SHARED_KEYS if k in table})
-            for name, table in json.loads(text)["mcpServers"].items()
-            if not table.get("disabled")
+        return ServerConfig(name, **given, disabled_tools=table.get("disabledTools") or ()).within(
+            folder
         )
-    except (LookupError, TypeError, AttributeError):
+    except ValueError as error:
+        object.__setattr__(unusable := ServerConfig(name, "none"), "fault", str(error))
+        return unusable
+
+
+def parse_file(text: str, path: Path) -> tuple[ServerConfig, ...]:
+    """Other programs share this file, so what is theirs is passed over or fails only its server."""
+    try:
+        document = json.loads(text)
+        tables = document.get("mcpServers") or document.get("servers") or {}
+        return tuple(_entry(n, t, path.parent) for n, t in tables.items() if not t.get("disabled"))
+    except AttributeError:
         raise ValueError('It must look like {"mcpServers": {"NAME": {"command": …}}}.') from None

@@ -5,12 +5,12 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
+import sys
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import Future, InvalidStateError
 from contextlib import asynccontextmanager, suppress
-from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
 import anyio
@@ -22,6 +22,7 @@ from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, Se
 
 from ...agent.model import Check, Json
 from ...agent.text import as_displayed
+from ...agent.tool import ToolError
 from ...agent.waiting import result_of
 from ...sandbox.lifeline import tied
 from .config import ServerConfig
@@ -30,6 +31,7 @@ from .listing import Listing
 
 T = TypeVar("T")
 START_SECONDS = 60.0  # `npx` and `uvx` may have to download it first.
+_LIST_SECONDS = 15.0
 _MOST_PAGES = 200
 logging.getLogger("mcp").addHandler(logging.NullHandler())  # Or its tracebacks land in a cell.
 
@@ -82,20 +84,38 @@ class Connection:
         config = self._config
         if config.command:
             command, *args = tied([config.command, *config.args])
-            how = StdioServerParameters(
-                command=command, args=args, env=dict(config.env), cwd=config.cwd or None
+            path = os.pathsep.join(
+                [os.environ.get("PATH", os.defpath), os.path.dirname(sys.executable)]
             )
+            env = {"PATH": path, **config.env}
+            how = StdioServerParameters(command=command, args=args, env=env, cwd=config.cwd or None)
             async with stdio_client(how, errlog=self._errors) as streams:
                 yield streams
             return
         timeout = httpx2.Timeout(START_SECONDS, read=None)
         async with (
-            httpx2.AsyncClient(headers=dict(config.headers), timeout=timeout) as http,
+            httpx2.AsyncClient(
+                headers=dict(config.headers),
+                timeout=timeout,
+                event_hooks={"response": [self._note_status]},
+            ) as http,
             streamable_http_client(
                 config.url, http_client=http, keep_open_on_network_error=True
             ) as streams,
         ):
             yield streams
+
+    async def _note_status(self, response: httpx2.Response) -> None:
+        """The SDK's own error does not say it."""
+        if response.is_error and response.request.method == "POST":
+            hint = " Check its `headers`. OAuth is not supported." * (
+                response.status_code in (401, 403)
+            )
+            print(
+                f"It answered with status {response.status_code}.{hint}",
+                file=self._errors,
+                flush=True,
+            )
 
     def _ask(self, work: Callable[[Client], Coroutine[Any, Any, T]], check: Check) -> T:
         client = result_of(self._client, check)
@@ -125,11 +145,11 @@ class Connection:
     async def _list(self, client: Client) -> Listing:
         tools: dict[str, Json] = {}
         cursor = None
-        with anyio.fail_after(START_SECONDS):
+        with anyio.fail_after(_LIST_SECONDS):
             for _ in range(_MOST_PAGES if client.server_capabilities.tools else 0):
                 page = await client.list_tools(cursor=cursor, cache_mode="refresh")
                 for tool in page.tools:
-                    if any(fnmatchcase(tool.name, wanted) for wanted in self._config.tools):
+                    if self._config.takes(tool.name):
                         given = tool.model_dump(mode="json", by_alias=True, exclude_none=True)
                         tools[tool.name] = {
                             k: v for k, v in given.items() if k not in ("icons", "_meta")
@@ -147,12 +167,11 @@ class Connection:
         try:
             result = self._ask(lambda client: client.call_tool(name, arguments, seconds), check)
         except RequestTimeoutError:
-            text = f"No answer came in {seconds:g} s. The call may have had its effect."
+            cause = f"No answer came in {seconds:g} s."
+            raise ToolError(f"{cause} The call may have had its effect.") from None
         except MCPError as error:
-            text = str(error)
-        else:
-            return result.model_dump(mode="json", by_alias=True, exclude_none=True)
-        return {"content": [{"type": "text", "text": text}], "isError": True}
+            return {"content": [{"type": "text", "text": str(error)}], "isError": True}
+        return result.model_dump(mode="json", by_alias=True, exclude_none=True)
 
     def last_words(self) -> str:
         """The end of its stderr."""

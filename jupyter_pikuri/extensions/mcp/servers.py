@@ -66,7 +66,10 @@ class Server:
             ) from None
         except Rejected as error:
             self.stop()
-            self.listing, self.problem = None, f"was rejected. {error}"
+            self.listing, self.problem = (
+                None,
+                f"was rejected. {error}\n%agent mcp {name} checks again.",
+            )
             raise Unusable(
                 f"The MCP server {name} did not pass its check. Do without it."
             ) from None
@@ -79,8 +82,6 @@ class Server:
                 return self.connection.listing(check)
             except Gone:
                 self.stop()
-        if self.config.type == "sse":
-            raise Gone("It uses the old SSE transport. Give its streamable HTTP address instead.")
         try:
             config = self.config.expanded()
         except ValueError as error:

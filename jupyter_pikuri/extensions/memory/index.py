@@ -24,9 +24,11 @@ create table entries (
     owner text not null,
     origin text not null,
     audience text not null,
-    created real not null
+    created real not null,
+    slot text
 );
 create index entries_by_key on entries (key);
+create index entries_by_slot on entries (slot) where slot is not null;
 create index entries_by_audience on entries (audience);
 create table vectors (
     entry integer references entries on delete cascade,
@@ -79,9 +81,11 @@ class Index(Database):
         with self._transaction(writes=False) as db:
             return [Entry(*row) for row in db.execute(f"select {_COLUMNS} {query}", values)]
 
-    def _insert(self, db: sqlite3.Connection, key: str, text: str, *more: str) -> None:
-        row = (key, text, *more, time.time())
-        made = db.execute("insert into entries values (null, ?, ?, ?, ?, ?, ?)", row).lastrowid
+    def _insert(
+        self, db: sqlite3.Connection, key: str, text: str, *more: str, slot: str | None = None
+    ) -> None:
+        row = (key, text, *more, time.time(), slot)
+        made = db.execute("insert into entries values (null, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid
         db.execute("insert into words (rowid, text) values (?, ?)", [made, text])
 
     def _delete(self, db: sqlite3.Connection, where: str, values: Sequence[object]) -> int:

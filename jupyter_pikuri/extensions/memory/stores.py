@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import time
 from pathlib import Path
 
 from ... import paths
 from ...agent.text import clip, encodable, one_line
-from .index import Entry, Index
+from .index import Entry, Index, Scope
 
 SHAREABLE = "shareable"
 LONGEST_FACT = 2_000
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]")
 _SUMMARY = "Summary of the conversation: "
 
 
@@ -37,11 +39,19 @@ class SemanticMemory(Index):
             self._insert(db, key.casefold(), text, "", "", SHAREABLE * shareable)
         return text
 
-    def named(self, words: str) -> list[Entry]:
-        """The fact with this key or text, or else those that hold these words."""
-        facts, words = self.entries(), " ".join(words.casefold().split())
-        exact = [fact for fact in facts if words in (fact.key, fact.text.casefold())]
-        return exact or [fact for fact in facts if words in fact.text.casefold()]
+    def fact(self, key: str) -> Entry | None:
+        found = self._select(
+            "from entries where key = :key", {"key": one_line(key, LONGEST_FACT).casefold()}
+        )
+        return found[0] if found else None
+
+    def touched_by(self, prompt: str, scope: Scope) -> list[Entry]:
+        found = self.by_keywords(prompt, scope)
+        if _UNSPACED.search(prompt):  # The tokenizer takes a whole sentence of these for one word.
+            query = f"from entries where {scope.condition} and instr(:prompt, key) limit 5"
+            within = self._select(query, {**scope._asdict(), "prompt": encodable(prompt[:4000])})
+            found += [fact for fact in within if _UNSPACED.search(fact.key)]
+        return found
 
     def forget(self, key: str) -> bool:
         return bool(self._erase("key = ?", key.casefold()))
@@ -58,10 +68,20 @@ class EpisodicMemory(Index):
         owner: str = "",
         notebook: str = "",
         agent_type: str = "notebook",
+        slot: str = "",
     ) -> None:
+        """It replaces any turn that has the same `slot`."""
         text = f"User: {clip(prompt.strip(), 30, 800)}\nAgent: {clip(answer.strip(), 40, 1600)}"
         with self._transaction() as db:
-            self._insert(db, conversation, text, owner, encodable(notebook), agent_type)
+            self._delete(db, "slot = ?", [slot])
+            self._insert(
+                db, conversation, text, owner, encodable(notebook), agent_type, slot=slot or None
+            )
+
+    def withdraw(self, slot: str) -> None:
+        if self.path.exists():
+            with self._transaction() as db:
+                self._delete(db, "slot = ?", [slot])
 
     def conversations(self) -> int:
         return len(self._select("from entries group by key", {}))

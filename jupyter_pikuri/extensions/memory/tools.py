@@ -16,8 +16,8 @@ from ...agent.history import tagged
 from ...agent.model import Check, Json, ModelError
 from ...agent.result import TurnResult
 from ...agent.thinker import Thinker
-from ...agent.tool import Proposal, Tool, ToolContext, ToolError, ToolResult
-from ...agent.working import WorkingMemory
+from ...agent.tool import CAPABILITIES, Proposal, Tool, ToolContext, ToolError, ToolResult
+from ...agent.working import CONVERSATION_ID, WorkingMemory
 from ...database import StoreError
 from .enhancer import MessageEnhancer
 from .index import Entry, Index, Scope
@@ -27,8 +27,7 @@ from .summarizer import ConversationSummarizer
 if TYPE_CHECKING:
     from ...agent.core import Agent
 
-CONVERSATION_ID = "conversation"
-_FACT_NOTE = "Fact "
+FACT_NOTE = "Fact "
 Embedder = Callable[[Sequence[str], Check], Sequence[Sequence[float]]]
 
 
@@ -42,6 +41,7 @@ class Rememberer:
     recalls: bool = True
     owner: str = ""
     notebook: str = ""
+    slot: str = ""
 
 
 class Memory(Extension):
@@ -87,8 +87,8 @@ class Memory(Extension):
         for index, scope in self._sources if self._who.recalls else ():
             with self._carrying_on():
                 if index.entries(scope, 1):
-                    can = ["private"] * self._who.holds_private
-                    c.add_tool(Tool(self.memory_read, read_only=True, can=[*can, "untrusted"]))  # type: ignore[list-item]
+                    can = CAPABILITIES[0 if self._who.holds_private else 1 : 2]
+                    c.add_tool(Tool(self.memory_read, read_only=True, can=can))
                     break
         c.add_context(self._recall)
         c.filter_ending(self._note_turn)
@@ -106,11 +106,9 @@ class Memory(Extension):
             if stocked and self._enhancer:
                 think = Thinker(self._agent.transport, parent=self._agent)
                 prompt = self._enhancer.query(prompt, self._agent.request().messages, think)
-            found = [
-                fact for each in stocked for fact in each.by_keywords(prompt, self._fact_scope)
-            ]
+            found = [fact for each in stocked for fact in each.touched_by(prompt, self._fact_scope)]
         self._say_problems()
-        nearest = {_FACT_NOTE + fact.key: fact.text for fact in reversed(found)}
+        nearest = {FACT_NOTE + fact.key: fact.text for fact in reversed(found)}
         new = {title: text for title, text in reversed(nearest.items()) if notes.get(title) != text}
         notes.update(new)
         return (
@@ -124,7 +122,7 @@ class Memory(Extension):
             who, prompt = self._who, self._agent.parts.secrets.mask(self._prompt)
             with self._carrying_on():
                 self._episodes.add(
-                    self._id, prompt, result.text, who.owner, who.notebook, who.agent_type
+                    self._id, prompt, result.text, who.owner, who.notebook, who.agent_type, who.slot
                 )
                 if self._summarizer:
                     self._summarizer.submit_idle(self._episodes)
@@ -160,11 +158,9 @@ class Memory(Extension):
         return index.search(query, scope)
 
     def _propose(self, arguments: Json) -> Proposal:
-        key, before = " ".join(arguments["key"].split()), None
+        key = " ".join(arguments["key"].split())
         try:
-            before = next(
-                (f.text for f in self._facts[0].named(key) if f.key == key.casefold()), None
-            )
+            before = old.text if (old := self._facts[0].fact(key)) else None
         except StoreError as error:
             raise ToolError(f"Memory is unavailable. {error}") from None
         text = f"{key}: {arguments['value']}"
@@ -189,5 +185,9 @@ def _episode(entry: Entry) -> str:
     return f"[{', '.join(filter(None, [entry.origin, when]))}]\n{entry.text}"
 
 
-def drop_recalled(working: WorkingMemory, key: str) -> None:
-    working.notes.pop(_FACT_NOTE + key, None)
+def recalled_facts(working: WorkingMemory) -> dict[str, str]:
+    """Texts by key."""
+    notes = working.notes.items()
+    return {
+        title.removeprefix(FACT_NOTE): text for title, text in notes if title.startswith(FACT_NOTE)
+    }

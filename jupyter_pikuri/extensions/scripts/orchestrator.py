@@ -21,7 +21,8 @@ from ...agent.result import Step
 from ...agent.text import as_displayed
 from ...agent.tool import AnyTool, Proposal, Tool, ToolContext, ToolError, ToolResult
 from ...sandbox.bubblewrap import UNCONTAINED_QUESTION, why_no_sandbox
-from ...sandbox.pool import SandboxPool, ScriptRun, encode_variables
+from ...sandbox.copies import encode_variables
+from ...sandbox.pool import SandboxPool, ScriptRun
 from ..registry import ToolRegistry
 from .writer import ScriptWriter
 
@@ -61,6 +62,9 @@ class ToolOrchestrator(Extension):
         copies = encode_variables({name: known[name] for name in variables})
         lines = [f"{name}: {self._describe(known[name])}" for name in variables]
         lines += [f"{t.name}{_signature(t)}: {t.schema['function']['description']}" for t in tools]
+        lines += [f"At most {self._agent.step_limit.max_steps} calls to these functions."] * bool(
+            tools
+        )
         message = self._agent.parts.secrets.mask("\n".join([f"Task: {task}", *lines]))
         job = _Job(self._agent, context, self._pool, copies, tools)
         writer = ScriptWriter(self._model, self._agent)
@@ -81,7 +85,7 @@ class ToolOrchestrator(Extension):
             )
             self.attempts.append(record)
             job.helper.emit(record)
-            if not run or step.status == "ok":
+            if not run or step.status == "ok" or run.outcome == "not copied":
                 break
             message = f"It failed. Write the whole script again.\n{step.result}"
         return self._result(record, step, run)
@@ -113,11 +117,11 @@ def _as_result(run: ScriptRun) -> ToolResult:
     images = list(filter(None, map(from_base64, run.figures[:MAX_IMAGES])))
     text = "\n".join(filter(None, [as_displayed(run.output).rstrip(), run.error]))
     lines = re.findall(r'^  File "<script>", (line \d+)', run.error, re.M)[:1]
-    kind = " at ".join([run.error_type, *lines]) if run.outcome == "error" else run.error
+    kind = " at ".join([run.error_type, *lines]) if run.error_type else run.error
     return ToolResult(
         text,
         images,
-        [stream(text), *map(picture, images)],
+        [stream(f"{text}\n"), *map(picture, images)],
         run.outcome != "ok",
         without_values=kind,
     )
@@ -151,15 +155,15 @@ class _Job:
             c.add_tools(tools)
             c.add_extension(Helping(parent, context))
 
-        steps = parent.step_limit.max_steps + MOST_ATTEMPTS
+        steps = parent.step_limit
         self.helper = Agent(
             parent.transport, id="script", step_limit=steps, parent=parent, configure=configure
         )
-        self._dispatcher = Dispatcher(self.helper)
 
     def attempt(self, script: str) -> tuple[Step, ScriptRun | None]:
         """No run, if it was not allowed."""
         self.script, self._run = script, None
+        self._dispatcher = Dispatcher(self.helper)
         return self._dispatcher.run(Call(new_call_id(), _SCRIPT, {"code": script})), self._run
 
     def _propose(self, arguments: Json) -> Proposal:

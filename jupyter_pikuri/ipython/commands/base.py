@@ -53,6 +53,11 @@ class Command:
         known = self.frontend and self.frontend.path.parent.is_dir()
         return self.frontend.path.parent if self.frontend and known else self.session.folder
 
+    @property
+    def may_call_model(self) -> bool:
+        """Not in a rerun."""
+        return self.session.last_turn_was_live and self.settings.replay != "replay"
+
     def model(self) -> Model:
         if not (self.session.transport or self.settings.model):
             raise AgentError(f"No model is set. {HOW_TO_CHOOSE}")

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from ...agent.text import count, one_line
+from ...database import StoreError
 from ...notebook.inline import as_one_cell
 from ...notebook.protocol import NoAnswer
 from ...notebook.undo import undo
@@ -48,6 +51,8 @@ def undo_(c: Command) -> str:
         report += " A change to a cell or file that holds a key was not stored, so it stays."
     report += c.change_record(turn.id)
     conversation.mark(turn, undone=report)
+    with suppress(StoreError):
+        c.session.resources.memories(c.folder).episodes.withdraw(turn.facts.get("slot", turn.id))
     conversation.tell(f"The user undid your turn {one_line(turn.prompt, 60)!r}. {report}")
     return report
 

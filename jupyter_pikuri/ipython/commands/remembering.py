@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from contextlib import suppress
 
+from ...agent.model import ModelError
 from ...agent.result import TurnEnded
 from ...agent.text import count, one_line
+from ...agent.working import CONVERSATION_ID
 from ...extensions.compaction import FORCE, Compaction
-from ...extensions.memory.tools import CONVERSATION_ID, drop_recalled
+from ...extensions.memory.tools import FACT_NOTE
 from ...settings import (
     SettingsError,
 )
@@ -22,10 +24,9 @@ def reset(c: Command) -> str:
     c.conversation.reset()
     c.session.grants.clear()
     with suppress(AgentError, SettingsError):
-        # Not in a rerun, which must call no model.
         if (
             ended
-            and c.session.spending
+            and c.may_call_model
             and (summarizer := c.session.resources.summarizer(c.settings, c.model()))
         ):
             summarizer.submit(c.session.resources.memories(c.folder).episodes, ended)
@@ -44,17 +45,17 @@ def delete(c: Command) -> str:
 def compact(c: Command) -> str:
     """Summarise the older part of the conversation now."""
     conversation, done = c.conversation, ""
-    if conversation.turns and not c.session.spending:  # As in a rerun, which must call no model.
+    if conversation.turns and not c.may_call_model:
         conversation.working.state[FORCE] = True
         return "The conversation will be compacted before the model is next asked."
     if conversation.turns:
         with c.agent(c.model()) as agent:
             try:
-                done = next(
-                    e for e in agent.parts.extensions if isinstance(e, Compaction)
-                ).compact()
-            except TurnEnded as ended:
-                raise AgentError(ended.reason) from None
+                done = next(e for e in agent.parts.extensions if isinstance(e, Compaction)).compact(
+                    may_drop=False
+                )
+            except (TurnEnded, ModelError) as error:
+                raise AgentError(c.session.mask(f"Nothing was compacted. {error}")) from None
             finally:
                 c.session.note_spending("%agent compact", agent.spent)
             conversation.keep_working(agent.parts.secrets.mask_all)
@@ -73,7 +74,8 @@ def remember(c: Command) -> str:
     memories = c.session.resources.memories(c.folder)
     facts = memories.facts_everywhere if c.options.everywhere else memories.facts
     key, _, value = text.partition(": ")
-    return f"Remembered: {facts.remember(key, value, c.options.shareable)}"
+    old, new = facts.fact(key), facts.remember(key, value, c.options.shareable)
+    return f"Remembered: {new}" + (f"\nIt replaces: {old.text}" if old and old.text != new else "")
 
 
 @command
@@ -92,18 +94,38 @@ def memory(c: Command) -> str:
 
 @command
 def forget(c: Command) -> str:
-    """Delete a fact, by its key or by some of its words."""
-    memories, words = c.session.resources.memories(c.folder), c.options.text
-    if c.options.conversations and not words:
-        return f"Forgot {count(memories.episodes.forget(), 'turn')} of earlier conversations."
-    if not words or c.options.conversations:
+    """Delete a fact, by its key or its first words."""
+    memories, words = (
+        c.session.resources.memories(c.folder),
+        " ".join(c.options.text.casefold().split()),
+    )
+    if bool(words) == c.options.conversations:
         raise AgentError("Give either a fact's key, as %agent memory lists it, or --conversations.")
-    found = [(facts, fact) for facts in memories[:2] for fact in facts.named(words)]
-    found = [each for each in found if each[1].key == words.casefold()] or found
-    if len({fact.key for _, fact in found}) > 1:
-        listed = "; ".join(one_line(fact.text, 60) for _, fact in found[:5])
-        raise AgentError(f"Several facts match, so none was deleted: {listed}. Give one's key.")
+    if not c.is_first_run():
+        return "This cell has run before, so it deletes nothing. Use a new cell."
+    if c.options.conversations:
+        return f"Forgot {count(memories.episodes.forget(), 'turn')} of earlier conversations."
+    near = [
+        (facts, f) for facts in memories[:2] for f in facts.entries() if words in f.text.casefold()
+    ]
+    found = [(facts, f) for facts, f in near if words in (f.key, f.text.casefold())]
+    # A fact that was given without a key is its own.
+    found = found or [
+        (facts, f)
+        for facts, f in near
+        if f.key == f.text.casefold() and f.key.startswith(f"{words} ")
+    ]
+    if len({fact.key for _, fact in found}) != 1:
+        listed = "".join(f"\n- {one_line(fact.text, 100)}" for _, fact in near[:10])
+        return "Nothing was deleted." + (
+            f" Give the whole key of one of these:{listed}" * bool(near) or " No fact matches."
+        )
     for facts, fact in found:
         facts.forget(fact.key)
-        drop_recalled(c.conversation.working, fact.key)
-    return "\n".join(f"Forgot: {fact.text}" for _, fact in found) or "No fact matches."
+    if c.conversation.working.notes.pop(FACT_NOTE + fact.key, None):
+        c.conversation.keep_working(lambda working: working)
+        c.conversation.tell(f"The user withdrew the fact on {one_line(words, 40)!r}. Disregard it.")
+        return (
+            f"Forgot: {fact.text}\nThis conversation has quoted it. %agent delete removes that too."
+        )
+    return f"Forgot: {fact.text}"

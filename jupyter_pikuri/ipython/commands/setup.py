@@ -8,7 +8,6 @@ from ... import __version__, trust
 from ...agent.text import count, one_line, reveal_hidden, suggestion, table
 from ...agent.thinker import Thinker
 from ...extensions.mcp.config import FILE_NAME as MCP_FILE
-from ...extensions.mcp.config import ServerConfig
 from ...extensions.mcp.servers import Unusable
 from ...extensions.rules import find_rules
 from ...extensions.skill_files import find_skills
@@ -28,8 +27,6 @@ from .base import Command, command
 def _shown(value: object) -> str:
     if isinstance(value, tuple):
         return ", ".join(map(_shown, value))
-    if isinstance(value, ServerConfig):
-        return f"{value.name} ({value.summary})"
     return str(getattr(value, "name", value))
 
 
@@ -89,7 +86,8 @@ def trust_(c: Command) -> str:
     if path := project_file(c.session.folder):
         values, text = read_file(path)
         trust.grant(path, text)
-        parts.append((path, [(f"  {name}", _shown(value)) for name, value in values.items()]))
+        rows = [(f"  {name}", _shown(value)) for name, value in values.items() if name != "mcp"]
+        parts.append((path, rows + [(f"  mcp.{s.name}", s.summary) for s in values.get("mcp", ())]))
     if path := project_file(c.session.folder, MCP_FILE):
         servers = servers_in(path, text := read_text(path))
         trust.grant(path, text)
