@@ -65,7 +65,7 @@ def test_a_record_reads_back_as_written(prompt, arguments, answer):
         RecordedReply(answer),
     ]
     record = Record([RecordedTurn("id", "cell", f"P{prompt}", {}, replies=replies)])
-    assert Record.loads(record.dumps().encode(), "record") == record
+    assert Record._parse(record.dumps().encode(), "record") == record
 
 
 def test_digests_of_format_1_stay_as_they_are():

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import inspect
-import threading
 import time
 import traceback
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from .events import Notice, ToolFinished, ToolOutput, ToolRequested, ToolStarted
 from .history import Call, tagged
+from .live_output import LiveOutput
 from .model import Json
-from .outputs import Output, OutputLog, output_text, stream
+from .outputs import Output, output_text, stream
 from .result import Step, StepStatus, TurnEnded
-from .secrets import StreamMask
 from .text import as_displayed, clip
 from .tool import AnyTool, Denied, Prepared, Proposal, ToolContext, ToolError, ToolResult
 
@@ -25,7 +23,6 @@ if TYPE_CHECKING:
 RESULT_LIMITS = (200, 12_000)
 """Lines and bytes."""
 LONG_RESULT_LIMITS = (2_000, 40_000)
-_REFRESH_SECONDS = 0.25
 _NUDGE_AFTER = 3
 _NUDGE = "You made this same call three times in a row. Try something else, or answer."
 
@@ -37,7 +34,7 @@ def _is_ours(error: Exception) -> bool:
 
 
 class _Attempt:
-    """One call on its way, and what it has shown so far."""
+    """One call on its way."""
 
     def __init__(self, agent: Agent, call: Call) -> None:
         self._agent = agent
@@ -45,10 +42,9 @@ class _Attempt:
         self._requested: ToolRequested | None = None
         self.started: float | None = None
         self.amended: str | None = None
-        self._refresh_at = 0.0
-        self.log = OutputLog()
-        self._masks: dict[str, StreamMask] = defaultdict(lambda: StreamMask(agent.parts.secrets))
-        self._lock = threading.RLock()
+        self.live = LiveOutput(
+            agent.parts.secrets, lambda output: agent.emit(ToolOutput(agent.id, call.id, output))
+        )
 
     def announce(self, proposal: Proposal | None = None) -> ToolRequested:
         """Tell the listeners of the call, once."""
@@ -60,27 +56,6 @@ class _Attempt:
             )
             agent.emit(self._requested)
         return self._requested
-
-    def show(self, output: Output) -> None:
-        with self._lock:
-            if time.monotonic() >= self._refresh_at:  # Code may load a key and then print it.
-                self._agent.parts.secrets.refresh()
-                self._refresh_at = time.monotonic() + _REFRESH_SECONDS
-            if output["output_type"] != "stream":
-                self.flush()
-                self._add(self._agent.parts.secrets.mask_all(output))
-            elif text := self._masks[output["name"]].feed(output["text"]):
-                self._add(stream(text, output["name"]))
-
-    def flush(self) -> None:
-        with self._lock:
-            for name, mask in self._masks.items():
-                if text := mask.flush():
-                    self._add(stream(text, name))
-
-    def _add(self, output: Output) -> None:
-        self.log.add(output)
-        self._agent.emit(ToolOutput(self._agent.id, self.call.id, output))
 
 
 class Dispatcher:
@@ -147,7 +122,12 @@ class Dispatcher:
         attempt.started = time.monotonic()
         value = prepared.run(
             ToolContext(
-                attempt.show, agent.check, attempt.log, attempt.flush, amended, attempt.call.id
+                attempt.live.show,
+                agent.check,
+                attempt.live.log,
+                attempt.live.flush,
+                amended,
+                attempt.call.id,
             )
         )
         if inspect.isawaitable(value):
@@ -174,14 +154,14 @@ class Dispatcher:
 
     def _failure(self, attempt: _Attempt, text: str, kind: str) -> ToolResult:
         attempt.announce()
-        attempt.show(stream(text, "stderr"))
+        attempt.live.show(stream(text, "stderr"))
         return ToolResult(text, is_error=True, without_values=kind)
 
     def _cut_short(self, attempt: _Attempt) -> ToolResult:
         if attempt.started is None:
             return ToolResult("Not run: the turn ended first.", outputs=[], is_error=True)
-        attempt.flush()
-        outputs = attempt.log.outputs()
+        attempt.live.flush()
+        outputs = attempt.live.log.outputs()
         printed = as_displayed("".join(map(output_text, outputs)))
         cut = "Interrupted while running, so it may have had part of its effect."
         text = f"{cut} Output until then:\n{printed}" if printed else cut
@@ -192,12 +172,12 @@ class Dispatcher:
         seconds = 0.0 if attempt.started is None else time.monotonic() - attempt.started
         secrets.refresh()  # The call may have loaded a key.
         attempt.announce()
-        attempt.flush()
+        attempt.live.flush()
         outputs: Sequence[Output] | None = result.outputs
         if outputs is None:
-            if not attempt.log.outputs():
-                attempt.log.add(stream(secrets.mask(result.text)))
-            outputs = attempt.log.outputs()
+            if not attempt.live.log.outputs():
+                attempt.live.log.add(stream(secrets.mask(result.text)))
+            outputs = attempt.live.log.outputs()
         for function in agent.parts.result_filters if attempt.started is not None else ():
             result = function(agent.parts.tools.get(call.name), result)
         status = "error" if result.is_error and status == "ok" else status

@@ -90,6 +90,7 @@ class Compaction(Extension):
         self._asked_for_window = bool(window)
         self._cuts: _Cuts | None = None
         self._messages: list[Message] = []
+        self._measured: tuple[list[Message], int] = ([], 0)
         self._tools: tuple[list[int], int] = ([], 0)
 
     def configure(self, c: Configurator) -> None:
@@ -126,7 +127,11 @@ class Compaction(Extension):
         request = self._agent.request()
         if (ids := list(map(id, request.tools))) != self._tools[0]:
             self._tools = ids, len(json.dumps(request.tools))
-        return self._tools[1] + sum(map(size, request.messages))
+        messages, (measured, total) = request.messages, self._measured
+        if messages[: len(measured)] != measured:  # Mostly a request only extends the last.
+            measured, total = [], 0
+        self._measured = messages, total + sum(map(size, messages[len(measured) :]))
+        return self._tools[1] + self._measured[1]
 
     @property
     def _density(self) -> float:

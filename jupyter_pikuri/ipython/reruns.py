@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from ..agent import events
 from ..agent.approval import Ask, Question
@@ -38,14 +39,16 @@ def load_record(located: Located) -> Record:
     return record
 
 
-def change_record(located: Located, turn_id: str, **changes: object) -> None:
+def change_record(located: Located, turn_id: str, **changes: Any) -> None:
     """With no changes, the turn is dropped."""
     record = load_record(located)
     if turn := next((turn for turn in record.turns if turn.id == turn_id), None):
-        trusted = signing.is_trusted(turn)
-        vars(turn).update(changes)
-        turn.signature = signing.signature(turn) if trusted else turn.signature
-        record.turns = [each for each in record.turns if changes or each is not turn]
+        changed = replace(turn, **changes)
+        changed.signature = (
+            signing.signature(changed) if signing.is_trusted(turn) else turn.signature
+        )
+        at = record.turns.index(turn)
+        record.turns[at : at + 1] = [changed] if changes else []
         located.place.save(record)
 
 

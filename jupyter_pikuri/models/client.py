@@ -98,7 +98,7 @@ def _attach(path: Path) -> None:
         _detach()
         if connection := _try_connect(path):
             _attached[path] = connection
-            connection.sendall(wire.line({"op": "attach"}))
+            connection.sendall(wire.request_line({"op": "attach"}))
             connection.setblocking(False)
 
 
@@ -123,7 +123,7 @@ def ask(message: Json, check: Check) -> Generator[wire.Item, None, None]:
 def _exchange(
     connection: socket.socket, message: Json, check: Check
 ) -> Generator[wire.Item, None, None]:
-    connection.sendall(wire.line(message))
+    connection.sendall(wire.request_line(message))
     connection.settimeout(POLL_SECONDS)
     rest = b""
     while True:

@@ -8,6 +8,7 @@ import re
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx
+import orjson
 
 from ..agent.model import Json, ModelError, ModelInfo, Reply, Request
 from . import outgoing
@@ -59,8 +60,11 @@ class DirectBackend:
         if not (key.isascii() and key.isprintable()):
             raise provider_error(route, 401, "it holds a line break or a non-ASCII character")
         headers = {"Authorization": f"Bearer {key}"} if key else {}
+        headers["Content-Type"] = "application/json"
         try:
-            async with self._client.stream("POST", url, json=body, headers=headers) as response:
+            async with self._client.stream(
+                "POST", url, content=orjson.dumps(body), headers=headers
+            ) as response:
                 if not response.is_success:
                     await response.aread()
                     error = provider_error(

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import os
 import socket
 import sys
 from contextlib import suppress
 from pathlib import Path
+
+import orjson
 
 from .. import __version__
 from ..agent.model import Delta, Json, ModelError, Request
@@ -73,7 +74,7 @@ class Host:
         self._count(+1)
         try:
             with suppress(ConnectionError, ValueError):
-                asked = json.loads(await reader.readline())
+                asked = orjson.loads(await reader.readline())
                 work = asyncio.create_task(self._answer(asked, _Outbox(writer)))
                 try:
                     await reader.read()  # Hanging up is how a kernel cancels.

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ..agent.model import ORIGIN, Json, Message
 
 _NO_VISION = "[An image was shown to the user. This model is not sent images.]"
+_SIGNED = "__thought__"
 _MARKER = {"type": "ephemeral"}
 _CACHING_HOSTS = ("bedrock", "vertex_ai", "openrouter", "azure_ai", "databricks")
 
@@ -39,12 +40,12 @@ def without_signed_ids(messages: list[Message]) -> list[Message]:
     """Gemini's signatures ride in call ids, which makes them too long for other providers."""
 
     def short(call_id: str) -> str:
-        return call_id.partition("__thought__")[0]
+        return call_id.partition(_SIGNED)[0]
 
     def shortened(message: Message) -> Message:
-        if "tool_call_id" in message:
+        if _SIGNED in message.get("tool_call_id", ""):
             return {**message, "tool_call_id": short(message["tool_call_id"])}
-        if calls := message.get("tool_calls"):
+        if (calls := message.get("tool_calls")) and any(_SIGNED in c["id"] for c in calls):
             return {**message, "tool_calls": [{**c, "id": short(c["id"])} for c in calls]}
         return message
 

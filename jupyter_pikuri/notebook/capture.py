@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import base64
 import codecs
 import ctypes
@@ -94,19 +95,19 @@ def _descriptor_captured(descriptor: int, name: str, show: Show) -> Iterator[Non
     """What C code and child processes write."""
     reading, writing = os.pipe()
     original = os.dup(descriptor)
-    capturing = True
+    capturing, ended = True, threading.Event()
 
     def forward() -> None:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        with suppress(OSError), open(reading, "rb", buffering=0) as pipe:
+        with ExitStack() as stack, suppress(OSError), open(reading, "rb", buffering=0) as pipe:
+            stack.callback(ended.set)
             while data := pipe.read(2**16):
                 if capturing:
                     show(stream(decoder.decode(data), name))
                 else:
                     os.write(descriptor, data)
 
-    reader = threading.Thread(target=forward, name=f"pikuri-{name}", daemon=True)
-    reader.start()
+    _thread.start_new_thread(forward, ())  # A `Thread` waits for its start, at every tool step.
     try:
         os.dup2(writing, descriptor)
         yield
@@ -115,13 +116,12 @@ def _descriptor_captured(descriptor: int, name: str, show: Show) -> Iterator[Non
         os.dup2(original, descriptor)
         os.close(original)
         os.close(writing)
-        _drain(reader, reading)
+        _drain(ended, reading)
         capturing = False
 
 
-def _drain(reader: threading.Thread, reading: int) -> None:
-    reader.join(_DRAIN_SECONDS)
-    if reader.is_alive() and os.name != "nt":
+def _drain(ended: threading.Event, reading: int) -> None:
+    if not ended.wait(_DRAIN_SECONDS) and os.name != "nt":
         import select
 
         # Either a busy machine, and then the pipe soon ends, or a process that lives on.
@@ -129,5 +129,5 @@ def _drain(reader: threading.Thread, reading: int) -> None:
             with suppress(OSError, ValueError):
                 if not select.select([reading], [], [], 0)[0]:
                     break
-            reader.join(_DRAIN_SECONDS)
-        reader.join(_DRAIN_SECONDS)
+            ended.wait(_DRAIN_SECONDS)
+        ended.wait(_DRAIN_SECONDS)

@@ -54,6 +54,7 @@ def _quick_to_stop() -> AbstractContextManager[None]:
     def spawn(*args: object, **kwargs: object) -> object:
         child = usual(*args, **kwargs)
         child.delaybeforesend, child.delayafterterminate = None, 0.01
+        child.ptyproc.delayafterclose = child.ptyproc.delayafterterminate = 0.01
         return child
 
     return _attributes_set(pexpect, spawn=spawn)

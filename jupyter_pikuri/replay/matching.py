@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..notebook.protocol import Cell
 from .digests import source_digest
@@ -13,7 +14,8 @@ def find_turn(record: Record, asked: RecordedTurn) -> RecordedTurn | None:
     def identity(turn: RecordedTurn) -> tuple[object, ...]:
         return turn.cell, _plain(turn.prompt), turn.flags, turn.repeat
 
-    return next((turn for turn in record.turns if identity(turn) == identity(asked)), None)
+    in_cell = (turn for turn in record.turns if turn.cell == asked.cell)
+    return next((turn for turn in in_cell if identity(turn) == identity(asked)), None)
 
 
 def _plain(prompt: str) -> str:
@@ -42,4 +44,5 @@ def relink(record: Record, cells: Sequence[Cell]) -> None:
             if home := next((c for c in free if source_digest(c.source) == turn.cell_source), None):
                 moved[turn.cell] = home.id
                 taken.add(home.id)
-        turn.cell = moved.get(turn.cell, turn.cell)
+    if moved:
+        record.turns = [replace(t, cell=moved.get(t.cell, t.cell)) for t in record.turns]

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,8 @@ class RecordedReply:
 
 @dataclass
 class RecordedTurn:
+    """Once it is in a record it is shared, so change it with `replace`."""
+
     id: str
     cell: str
     prompt: str
@@ -101,6 +104,13 @@ class RecordedTurn:
     def conversation(self) -> tuple[str | None, str | None]:
         return self.flags.get("type"), self.flags.get("name")
 
+    @cached_property
+    def as_json(self) -> str:
+        text = json.dumps(
+            _split_lines(_without_defaults(asdict(self))), indent=1, ensure_ascii=False
+        )
+        return "  " + text.replace("\n", "\n  ")
+
     @property
     def digest(self) -> str:
         """What a later turn rests on."""
@@ -125,13 +135,26 @@ class Record:
         self.turns = sorted(turns, key=lambda each: position.get(each.cell, len(position)))
 
     def dumps(self) -> str:
-        turns = [_without_defaults(asdict(turn)) for turn in self.turns]
-        document = {"format": FORMAT, "notebook": self.notebook, "turns": _split_lines(turns)}
+        document: Json = {"format": FORMAT, "notebook": self.notebook, "turns": []}
         document |= {"spent_cells": self.spent_cells} if self.spent_cells else {}
-        return encodable(json.dumps(document, indent=1, ensure_ascii=False)) + "\n"
+        turns = ",\n".join(turn.as_json for turn in self.turns)
+        text = json.dumps(document, indent=1).replace(
+            '"turns": []', f'"turns": [\n{turns}\n ]', bool(turns)
+        )
+        _latest[:] = [((text := encodable(text) + "\n").encode(), self._copy())]
+        return text
+
+    def _copy(self) -> Record:
+        return Record(list(self.turns), self.notebook, list(self.spent_cells))
 
     @classmethod
     def loads(cls, data: bytes, name: str) -> Record:
+        if not (found := next((record for known, record in _latest[:] if known == data), None)):
+            _latest[:] = [(data, found := cls._parse(data, name))]
+        return found._copy()
+
+    @classmethod
+    def _parse(cls, data: bytes, name: str) -> Record:
         remedy = "Restore it from version control, or delete it to ask the model again."
         if len(data) > MAX_BYTES:
             raise RecordError(f"{name} is over the limit of {MAX_BYTES >> 20} MiB. {remedy}")
@@ -145,6 +168,10 @@ class Record:
             return cls(list(turns), document.get("notebook"), list(spent))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise RecordError(f"{name} is not a valid record ({error!r}). {remedy}") from None
+
+
+# Every turn reads and writes the whole record. Only what has changed is converted again.
+_latest: list[tuple[bytes, Record]] = []
 
 
 def _turn(data: Json) -> RecordedTurn:
