@@ -52,6 +52,7 @@ class Tab(Kernel):
         self.cells = [[f"c{at}", "code", source, at + 1, ""] for at, source in enumerate(cells)]
         self.path = folder / f"{self.client.session.session}.ipynb"
         self.path.write_text("{}")
+        self.notebook: str | None = None
 
     def ask(self, source: str, cell_id: str = "prompt") -> Ran:
         if cell_id not in (cell[0] for cell in self.cells):
@@ -59,7 +60,7 @@ class Tab(Kernel):
         hello = {"version": __version__, "client": self.client.session.session, "tab": "tab"}
         about = {
             "path": str(self.path),
-            "notebook": None,
+            "notebook": self.notebook,
             "cellIds": [c[0] for c in self.cells[:20]],
         }
         metadata = {"cellId": cell_id, "jupyter_pikuri": {"hello": hello | about}}
@@ -70,7 +71,7 @@ class Tab(Kernel):
         self.client.shell_channel.send(self.client.session.msg("comm_msg", content))
 
     def read(self, ran: Ran, until: Callable[[], object], answers: Sequence[str] = ()) -> Ran:
-        deadline = time.monotonic() + 300
+        deadline = time.monotonic() + 120
         while not until():
             assert time.monotonic() < deadline, "The kernel hangs."
             try:
@@ -80,6 +81,7 @@ class Tab(Kernel):
             content = message["content"]
             data = content.get("data", {}) if message["msg_type"].startswith("comm") else {}
             if data.get("type") == "request":
+                self.notebook = data["params"].get("notebook", self.notebook)
                 reply = {
                     "type": "reply",
                     "id": data["id"],

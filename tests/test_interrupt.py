@@ -5,6 +5,7 @@ import pytest
 from support.kernels import wait_for
 from support.provider import HANG, Fail, Say, cell, python
 
+from jupyter_pikuri import __version__
 from jupyter_pikuri.ipython.kernel import ShellTap
 
 STARTED = "print('sta' + 'rted')\n"
@@ -111,3 +112,23 @@ def test_the_time_limit_spares_the_users_own_processes(kernel, provider):
     provider.will(cell(f"theirs = subprocess.Popen(['sleep', '60'])\n{stubborn}"))
     assert "time limit" in kernel.run("%%agent --timeout 4\nGo").error
     assert kernel.value("[mine.poll(), theirs.wait(), mine.kill()]") == [None, -2, None]
+
+
+def test_if_that_api_moves_questions_are_typed_and_cells_are_inline(new_kernel, provider):
+    kernel = new_kernel(load=False)
+    kernel.do("get_ipython().kernel.shell_stream = None\n%load_ext jupyter_pikuri")
+    hello = {
+        "version": __version__,
+        "client": "c",
+        "tab": "t",
+        "path": "/n.ipynb",
+        "notebook": None,
+        "cellIds": [],
+    }
+    provider.will(cell("x = 1"), "Done")
+    ran = kernel.start("%%agent\nGo", stdin=True, metadata={"jupyter_pikuri": {"hello": hello}})
+    assert (
+        kernel.finish(ran, ["y"]).ok
+        and len(ran.prompts) == 1
+        and "inline" in provider.requests[1].last
+    )

@@ -3,20 +3,23 @@
 import ast
 import json
 import re
+import runpy
 import shutil
 import sqlite3
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from support.kernels import ROOT
 
-from jupyter_pikuri import __version__
+from jupyter_pikuri import AgentConfig, Settings, __version__, build_agent
 from jupyter_pikuri.conversations.conversation import Conversation
 from jupyter_pikuri.conversations.store import Address, MessageStore
 from jupyter_pikuri.ipython.commands import COMMANDS
-from jupyter_pikuri.ipython.flags import FLAGS
-from jupyter_pikuri.settings import DECLARED, read_file
+from jupyter_pikuri.ipython.flags import FLAGS, MEMORY_FLAGS
+from jupyter_pikuri.settings import read_file
+from jupyter_pikuri.testing import ScriptedModel
 from jupyter_pikuri.transcript.conversation import turn_html
 
 LAYERS = {
@@ -36,20 +39,41 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
 
 
-@pytest.mark.parametrize("code", blocks("library.md", "python"), ids=lambda code: str(len(code)))
-def test_the_examples_in_the_docs_run(code):
-    subprocess.run([sys.executable, "-c", code], check=True)
+EXAMPLES = [
+    code for page in sorted((ROOT / "docs").glob("*.md")) for code in blocks(page, "python")
+]
 
 
-def test_the_docs_list_every_setting_flag_and_command(tmp_path):
+@pytest.mark.parametrize("code", EXAMPLES, ids=lambda code: str(len(code)))
+def test_the_examples_in_the_docs_run(code, work, environment):
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=work, env=environment)
+
+
+def test_the_docs_list_every_setting_flag_and_command():
     settings, magic = ((ROOT / "docs" / page).read_text() for page in ("settings.md", "magic.md"))
-    for name, declared in DECLARED.items():
-        default = "" if declared.default in (None, ()) else f"`{declared.default}`"
-        assert f"| `{name}` | {default} | {declared.metadata['help']} |" in settings
-    assert [f for f in FLAGS if f"| `{f}" not in magic] == []
+    assert runpy.run_path(ROOT / "scripts" / "list_settings.py")["TABLE"] in settings, (
+        "Run make docs."
+    )
+    assert [f for f in FLAGS | MEMORY_FLAGS if f"`{f}" not in magic] == []
     assert [c for c in COMMANDS if f"| `%agent {c}" not in magic] == []
-    (tmp_path / "pikuri.toml").write_text(blocks("settings.md", "toml")[0])
-    assert read_file(tmp_path / "pikuri.toml")[0]["max_steps"] == 20
+
+
+@pytest.mark.parametrize("page", sorted(path.name for path in (ROOT / "docs").glob("*.md")))
+def test_the_settings_in_the_docs_build_an_agent_and_the_links_lead_somewhere(page, work):
+    for text in blocks(page, "toml"):
+        (work / "pikuri.toml").write_text(text)
+        settings = replace(Settings(**read_file(work / "pikuri.toml")[0]), plugins=())
+        for kind in ("notebook", *settings.types):
+            config = AgentConfig(type=kind, folder=work, settings=settings)
+            build_agent(llm=ScriptedModel([]), config=config).close()
+    for target, anchor in re.findall(
+        r"\]\(([\w.]*)#?([\w-]*)\)", (ROOT / "docs" / page).read_text()
+    ):
+        headings = re.findall(r"^#+ (.*)", (ROOT / "docs" / (target or page)).read_text(), re.M)
+        assert anchor in (
+            "",
+            *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings),
+        )
 
 
 def test_the_example_notebooks_replay_and_notice_a_change(project, provider):
@@ -107,6 +131,28 @@ def test_imports_point_toward_the_agent(layer):
                     {node.module.split(".")[0]} if node.module else {a.name for a in node.names}
                 )
     assert imported - {"__version__"} <= LAYERS[layer]
+
+
+def test_every_layer_has_its_rule():
+    packages = {path.parent.name for path in (ROOT / "jupyter_pikuri").glob("*/__init__.py")}
+    assert packages - set(LAYERS) == {"ipython", "runner"}
+
+
+def test_without_what_only_posix_has_it_imports_and_runs_a_turn(work):
+    code = """
+import asyncio, importlib, os, pkgutil, signal, socket, sys, IPython, ipykernel.kernelapp, nbclient, psutil, mcp, anywidget
+sys.modules.update(dict.fromkeys(["fcntl", "resource", "termios", "pwd", "pty"]))
+for module, names in ((os, "getuid fork killpg getsid posix_spawnp"), (signal, "SIGKILL SIGALRM SIGPIPE"), (socket, "AF_UNIX")):
+    for name in names.split(): delattr(module, name)
+import jupyter_pikuri as p
+for found in pkgutil.walk_packages(p.__path__, "jupyter_pikuri."):
+    if not found.name.endswith(("litellm_backend", "embedded")): importlib.import_module(found.name)
+from jupyter_pikuri.testing import ScriptedModel, call
+config = p.AgentConfig(settings=p.Settings(approve="all"))
+model = ScriptedModel([call("write", path="a", content="Hi"), call("read", path="a"), "Done"])
+assert p.build_agent(llm=model, config=config).run_loop("Go").steps[1].result == "Hi"
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=work)
 
 
 def test_both_halves_have_one_version():

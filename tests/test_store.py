@@ -83,3 +83,20 @@ def test_an_unusable_store_is_named_left_alone_and_fails_no_turn(damage, path):
     conversation = Conversation(MessageStore(path), ADDRESS)
     assert talk(conversation, "Hi", "Hello").text == "Hello"
     assert str(path) in conversation.store_problem and path.read_bytes() == before
+
+
+def test_what_a_full_disk_refused_is_stored_once_there_is_room(path, new_rig):
+    store = MessageStore(path)
+    conversation = Conversation(store, Address("n", "default"))
+    keeper = TurnKeeper(conversation, Turn())
+    rig = new_rig(
+        parts={"conversation": conversation, "configure": lambda c: c.add_extension(keeper)}
+    )
+    store._connection.execute("pragma max_page_count = 1")
+    assert rig.run("Words " * 5000).status == "done" and "full" in conversation.store_problem
+    store._connection.execute("pragma max_page_count = 100000")
+    conversation.refresh()
+    stored = Conversation(MessageStore(path), conversation.address)
+    assert (
+        stored.history.messages == conversation.history.messages and not conversation.store_problem
+    )

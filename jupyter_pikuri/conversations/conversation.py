@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -90,6 +91,7 @@ class Conversation:
         """Those of the last turn that had any."""
         self.inline_turn = ""
         self.store_problem = ""
+        self._backlog: deque[Callable[[], object]] = deque()
         self.refresh()
 
     @contextmanager
@@ -99,11 +101,34 @@ class Conversation:
         except StoreError as error:
             self.store_problem = f"This conversation is not being saved. {error}"
 
+    def _write(self, change: Callable[[], object]) -> None:
+        """What the store cannot take now, as on a full disk, is tried again before each turn."""
+        if self.address:
+            self._backlog.append(change)
+        if not self.store_problem:
+            with self.storing():
+                self._catch_up()
+
+    def _catch_up(self) -> None:
+        while self._backlog:
+            self._backlog[0]()
+            self._backlog.popleft()
+
+    def save(self, turn: Turn, entries: list[Json]) -> None:
+        def append() -> None:
+            assert self.address
+            turn.number = turn.number or self.store.start_turn(self.address, turn.id)
+            self.store.append(turn.number, entries)
+
+        self._write(append)
+
     def refresh(self) -> None:
         """Take up what an earlier kernel, or another one, has stored."""
-        if not self.address or self.store_problem:
+        if not self.address:
             return
+        self.store_problem = ""
         with self.storing():
+            self._catch_up()
             if self.store.turn_numbers(self.address) != [turn.number for turn in self.turns]:
                 self._set_turns(list(map(Turn.from_store, self.store.turns(self.address))))
                 if self.turns and (last := self.turns[-1].result):
@@ -138,9 +163,8 @@ class Conversation:
 
     def mark(self, turn: Turn, **facts: object) -> None:
         turn.facts |= facts
-        if turn.number:
-            with self.storing():
-                self.store.append(turn.number, [{"facts": facts}])
+        if turn.events:
+            self.save(turn, [{"facts": facts}])
 
     def set_outdated(self, turn: Turn, why: str) -> None:
         """So that neither the sidebar nor the model takes an old answer for a current one."""
@@ -153,11 +177,8 @@ class Conversation:
         """Add a turn that is already over, as a replayed one is."""
         self.turns.append(turn)
         self.history = History([*self.history.messages, *turn.messages], self.history.note)
-        if self.address and not self.store_problem:
-            entries = [*map(event_to_json, turn.events), *({"message": m} for m in turn.messages)]
-            with self.storing():
-                turn.number = self.store.start_turn(self.address, turn.id)
-                self.store.append(turn.number, [*entries, {"facts": turn.facts}])
+        entries = [*map(event_to_json, turn.events), *({"message": m} for m in turn.messages)]
+        self.save(turn, [*entries, {"facts": turn.facts}])
 
     @contextmanager
     def replacing(self, old: list[Turn], new: Turn) -> Iterator[None]:
@@ -174,9 +195,7 @@ class Conversation:
         finally:
             if new.result and new.result.status == "done":
                 self.turns = [*everything[:at], new, *everything[at:]]
-                if new.number and old[0].number:
-                    with self.storing():
-                        self.store.take_place(new.number, old[0].number)
+                self._write(lambda: self.store.take_place(new.number or 0, old[0].number or 0))
                 told, was_last = self.told, everything[at:] == old
                 self.remove(old)
                 self.told = told if was_last else self.told
@@ -184,9 +203,8 @@ class Conversation:
                 self._set_turns([*everything, new] if new.events else everything)
 
     def remove(self, turns: list[Turn]) -> None:
-        if numbers := [turn.number for turn in turns if turn.number]:
-            with self.storing():
-                self.store.retire(numbers)
+        gone = list(turns)
+        self._write(lambda: self.store.retire([turn.number for turn in gone if turn.number]))
         self._set_turns([turn for turn in self.turns if turn not in turns])
 
     def reset(self) -> None:
@@ -196,4 +214,5 @@ class Conversation:
     def delete(self) -> None:
         if self.address:
             self.store.delete(self.address)
+            self._backlog.clear()
         self.reset()

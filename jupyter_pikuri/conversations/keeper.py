@@ -66,15 +66,9 @@ class TurnKeeper(Extension):
         self._unsaved.append(event_to_json(event))
 
     def _save(self) -> None:
-        conversation, turn, entries = self._conversation, self._turn, self._unsaved
-        self._unsaved = []
-        if not conversation.address or conversation.store_problem:
-            return
-        with conversation.storing():
-            turn.number = turn.number or conversation.store.start_turn(
-                conversation.address, turn.id
-            )
-            conversation.store.append(turn.number, list(map(self._masked, entries)))
+        entries, self._unsaved = self._unsaved, []
+        if self._conversation.address:
+            self._conversation.save(self._turn, list(map(self._masked, entries)))
 
     def _masked(self, entry: Json) -> Json:
         masked = self._agent.parts.secrets.mask_all(entry)
