@@ -17,9 +17,9 @@ from jupyter_pikuri.models.client import tell_running_hosts
 
 
 @contextmanager
-def private_home(provider: Provider) -> Iterator[Path]:
+def private_home(provider: Provider, parent: str | None = None) -> Iterator[Path]:
     """Every library's telemetry is off, and every endpoint is the stand-in."""
-    with tempfile.TemporaryDirectory() as temporary:
+    with tempfile.TemporaryDirectory(dir=parent) as temporary:
         folder = Path(temporary)
         write_kernelspecs(folder / "kernels")
         (folder / "work").mkdir()

@@ -33,13 +33,12 @@ dice, provider = random.Random(SEED), Provider()
 
 
 def on_a_small_disk() -> None:
-    """Start again where the temporary folder can fill up, and no other process is in sight."""
+    """Start again where a folder can fill up, and no other process is in sight."""
     if "SOAK_DISK" not in os.environ:
         os.environ["SOAK_DISK"] = disk = os.path.join(tempfile.mkdtemp(), "disk")
         walls = ["--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "--die-with-parent"]
         small = ["--size", str(2**27), "--tmpfs", disk]
         os.execvp("bwrap", ["bwrap", *walls, *small, sys.executable, *sys.argv])
-    tempfile.tempdir = os.environ["SOAK_DISK"]
 
 
 @contextmanager
@@ -119,7 +118,9 @@ class Soak:
         if fault == "kernel killed":
             self.tab = self.new_tab(tab)
         else:
-            assert tab.finish(ran).ok or fault == "interrupt", f"{prompt}, {fault}: {ran.error}"
+            # ipykernel sends no reply if an interrupt comes just after a cell's end.
+            assert fault == "interrupt" or tab.finish(ran).ok, f"{prompt}, {fault}: {ran.error}"
+            assert "text/html" in ran.turn or ran.error, f"{prompt} is left working."
             wait_for(lambda: tab.run("pass").ok)
         finished = ran.idle and not ran.error
         if finished and (fault != "interrupt" or "cancelled" not in ran.text):
@@ -178,7 +179,7 @@ class Soak:
 
 on_a_small_disk()
 started = time.monotonic()
-with private_home(provider) as work:
+with private_home(provider, os.environ["SOAK_DISK"]) as work:
     soak = Soak(work)
     try:
         soak.run()
