@@ -24,7 +24,9 @@ def recall(memory: SemanticMemory) -> None:
     for row in ROWS:
         memory.remember(row["key"], row["fact"])
     for name, embed in (("keywords", None), ("fused with embeddings", Embedder())):
-        found = [[entry.key for entry in memory.search(row["question"], embed=embed)] for row in ROWS]
+        found = [
+            [entry.key for entry in memory.search(row["question"], embed=embed)] for row in ROWS
+        ]
         hits = sum(row["key"].casefold() in keys for row, keys in zip(ROWS, found, strict=True))
         print(f"recall@5, {name}: {hits} of {len(ROWS)}")
 
@@ -45,7 +47,9 @@ def speed(memory: SemanticMemory, size: int) -> None:
             started = time.perf_counter()
             assert memory.search(query)
             times.append(1000 * (time.perf_counter() - started))
-        print(f"{size:>7,} entries, {name}: median {statistics.median(times):.1f} ms, worst {max(times):.1f} ms")
+        print(
+            f"{size:>7,} entries, {name}: median {statistics.median(times):.1f} ms, worst {max(times):.1f} ms"
+        )
 
 
 with private_home(Provider()) as folder:

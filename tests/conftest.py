@@ -110,6 +110,7 @@ def shared_kernels(tmp_path_factory, environment):
             kernels[name].do("import os, sys; sys.first_environment = dict(os.environ)")
         kernels[name].do(
             "import os, sys; os.environ.clear(); os.environ.update(sys.first_environment)\n"
+            "get_ipython().config.pop('Pikuri', None)\n"
             "sys.last_value = None\n%reset -f\n%reload_ext jupyter_pikuri"
         )
         return kernels[name]

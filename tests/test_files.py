@@ -249,3 +249,15 @@ def test_glob_takes_braces_absolute_patterns_and_linked_data(new_rig, work):
         mined(rig, call("grep", pattern="foo"))
         == "data/a.csv:1: foo\n[Not searched: 1 binary or UTF-16 file.]"
     )
+
+
+def test_a_fix_to_an_imported_module_says_that_it_is_stale_and_reruns(project, provider):
+    (project.folder / "team.py").write_text("def load(): return -1")
+    project.write("from team import load\nx = load()", "%%agent\nWhy is x negative?")
+    provider.will(model.call("edit", path="team.py", old_string="-1", new_string="100"), "Fixed")
+    project.run()
+    assert all(
+        text in provider.requests[0].last
+        for text in ("Files here: team.py", "function() from team")
+    )
+    assert "keeps the old team" in provider.requests[1].last and "as history" in project.run()

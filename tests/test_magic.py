@@ -183,7 +183,7 @@ def test_the_commands(kernel, provider):
     kernel.do("%%agent\nMake a and b")
     assert "You: Make a and b\n  insert_cell(a = 1): ok" in kernel.do("%agent history").printed
     assert "cost unknown" in kernel.do("%agent cost").printed
-    assert "run_python   asks" in kernel.do("%agent tools --approve ask").printed
+    assert kernel.do("%agent tools --approve ask").printed.split()[2:4] == ["run_python", "asks"]
     assert "--max-steps N" in kernel.do("%agent").printed
     (payload,) = kernel.do("%agent keep").reply["payload"]
     assert (

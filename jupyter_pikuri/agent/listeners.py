@@ -31,7 +31,8 @@ def call_source(call: events.ToolRequested) -> str:
     """All that a person needs to see to judge a call."""
     code, before = call.proposal.code, call.proposal.before
     if code is not None and before is not None:
-        lines = difflib.unified_diff(before.split("\n"), code.split("\n"), n=10**6, lineterm="")
+        old = before.split("\n") if before else []
+        lines = difflib.unified_diff(old, code.split("\n"), n=10**6, lineterm="")
         return reveal_hidden("\n".join(list(lines)[3:]) or code)
     if code is not None:
         return reveal_hidden(code)
@@ -104,7 +105,9 @@ class TerminalListener:
             case events.Retrying() | events.Notice() | events.Steered() | events.Replayed():
                 self._line(f"[{event.text}]")
             case events.Nested(event=inner):
-                if isinstance(inner, events.ToolRequested | events.ToolFinished | events.Notice):
+                if isinstance(inner, events.AttemptRecord):
+                    self._line(f"[{attempt_line(inner)}]")
+                elif isinstance(inner, events.ToolRequested | events.ToolFinished | events.Notice):
                     self._within = f"{inner.agent_id}: "
                     self(inner)
                     self._within = ""

@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 import re
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..agent.configurator import Configurator, Extension
 from ..agent.events import Event, TurnFinished
 from ..agent.history import tagged
-from ..agent.text import clip, count
+from ..agent.text import clip, count, one_line
 from ..agent.working import WorkingMemory
 from .outline import KnownCells, fenced
 from .protocol import Notebook, Place, shown_id
@@ -107,7 +109,7 @@ class NotebookContext(Extension):
         ]
         if not self._telling.libraries and any(parts):
             self._telling.libraries = True
-            parts.insert(0, _libraries())
+            parts[:0] = [_libraries(), _files()]
         if selection := self._place.selection:
             parts.append(f"The user has selected:\n{fenced(clip(selection, 200, 8000))}")
         text = "\n".join(filter(None, parts))
@@ -139,6 +141,15 @@ def _libraries() -> str:
     """Saves the call in which a model finds out that its favourite is missing."""
     found = [name for name in _LIBRARIES if name in sys.modules or find_spec(name)]
     return f"Installed data libraries: {', '.join(found) or 'none of the common ones'}"
+
+
+def _files() -> str:
+    """Saves the call in which it looks for the data."""
+    with suppress(OSError), os.scandir() as entries:
+        seen = (e.name + "/" * e.is_dir() for e in islice(entries, 1000) if e.name[0] not in "._")
+        if names := sorted(name for name in seen if not name.endswith((".ipynb", ".pikuri.json"))):
+            return one_line(f"Files here: {', '.join(names)}", 500)
+    return ""
 
 
 def _describe_file(name: str, schema_only: bool) -> str:

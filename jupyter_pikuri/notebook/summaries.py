@@ -61,9 +61,9 @@ def summarize(value: Any, columns: int = COLUMNS) -> str:
         return f"{name} of {len(value):,} {'|'.join(kinds[:4])}".rstrip()
     if kind is types.FunctionType:
         code = value.__code__
-        return (
-            f"function({', '.join(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])})"
-        )
+        names = ", ".join(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+        module = value.__module__
+        return f"function({names})" + f" from {module}" * (module not in (None, "__main__"))
     return "class" if issubclass(kind, type) else name
 
 

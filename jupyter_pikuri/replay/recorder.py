@@ -57,6 +57,8 @@ class Recorder(Extension):
                     self._inputs.note_code(call.proposal.code or "")
             case events.Nested(event=events.AttemptRecord(outcome="ok") as attempt):
                 self._script = attempt.script
+            case events.Changed() if event.change.get("module"):
+                turn.history = True  # The cells above will now run other code.
             case events.ToolStarted():
                 self._started, self._amended = True, event.amended
                 if self._proposal.language == "python":
@@ -117,7 +119,7 @@ class Recorder(Extension):
         above = _above(turn.cell, before)
         if any(call.cell and call.arguments.get("after") for call in turn.calls):
             above |= _above(turn.cell, after())
-        turn.history = any(call.cell in above for call in turn.calls)
+        turn.history |= any(call.cell in above for call in turn.calls)
         turn.model, turn.recorded = self._agent.transport.name, f"{datetime.now(UTC):%Y-%m-%d}"
         if turn.model.startswith(("local//", "local/~", "local/.")):
             turn.model = f"local/{turn.model.rpartition('/')[2]}"  # No path of this machine.

@@ -71,7 +71,7 @@ def announcement(turn: RecordedTurn, verdict: Verdict, cell_id: str | None) -> e
     origin = f"Replay of {turn.recorded}"
     if turn.history:
         text = (
-            f"{origin}, as history: it changed or ran a cell above, so nothing is run or checked."
+            f"{origin}, as history: it changed or ran earlier code, so nothing is run or checked."
         )
         return events.Replayed("", "history", text, cell_id)
     if verdict.outdated:

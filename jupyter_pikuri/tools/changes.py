@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import os
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 
 from .. import paths
 from ..agent.model import Json
@@ -29,6 +31,15 @@ def exact_text(path: Path) -> str | None:
         limit = f"{LARGEST_FILE >> 20} MiB"
         raise ToolError(f"{path.name} is over {limit}, too large to undo. Use bash or Python.")
     return path.read_bytes().decode(errors="surrogateescape")
+
+
+def imported_as(path: Path) -> str | None:
+    """The name under which this process has imported the file."""
+    for name, module in list(sys.modules.items()) if path.suffix == ".py" else ():
+        file = vars(module).get("__file__") if type(module) is ModuleType else None
+        if isinstance(file, str) and file.endswith(path.name) and Path(file).resolve() == path:
+            return name
+    return None
 
 
 def _bytes(text: str) -> bytes:
@@ -63,7 +74,13 @@ class FileChange:
     def for_undo(self) -> Json:
         made = [str(folder) for folder in self.path.parents if not folder.exists()]
         sides = {"before": self.before, "after": _digest(self.after)}
-        return {"kind": "file", "path": str(self.path), **sides, "folders": made}
+        return {
+            "kind": "file",
+            "path": str(self.path),
+            **sides,
+            "folders": made,
+            "module": imported_as(self.path),
+        }
 
     def make(self) -> None:
         paths.write_atomically(self.path, _bytes(self.after), shared=True)

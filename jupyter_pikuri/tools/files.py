@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING
 from ..agent.configurator import Configurator, Extension
 from ..agent.events import Changed
 from ..agent.model import Json
+from ..agent.outputs import note
 from ..agent.secrets import MASK
 from ..agent.text import count, encodable
 from ..agent.tool import Proposal, Tool, ToolContext, ToolError, ToolResult
 from ..agent.working import WorkingMemory
 from . import reading
-from .changes import FileChange, exact_text
+from .changes import FileChange, exact_text, imported_as
 from .workspace import Workspace
 
 if TYPE_CHECKING:
@@ -128,21 +129,23 @@ class FileTools(Extension):
         new = _LINE_END.sub(ending[0], new) if ending else new
         return self._proposal(FileChange(path, before, before[:start] + new + before[end:]), "Edit")
 
-    def _make(self, name: str) -> str:
+    def _make(self, name: str, verb: str) -> ToolResult:
         change = self._change
         if self._current(name) != (change.path, change.before):
             raise ToolError(f"{name} changed meanwhile. Nothing was done. Read it again.")
         self._agent.emit(Changed(self._agent.id, change.for_undo()))
         change.make()
         self._seen[str(change.path)] = _stamp(change.path)
-        return self._workspace.shown(change.path)
+        text = f"{verb} {self._workspace.shown(change.path)}."
+        if not (module := imported_as(change.path)):
+            return ToolResult.shareable(text, outputs=[])
+        stale = f"The kernel keeps the old {module} until it is reloaded or restarted."
+        return ToolResult.shareable(f"{text} {stale}", outputs=[note(stale)])
 
     def write(self, path: str, content: str) -> ToolResult:
         """Create or overwrite a project file."""
-        text = f"Wrote {count(len(content.splitlines()), 'line')} to {self._make(path)}."
-        return ToolResult(text, outputs=[])
+        return self._make(path, f"Wrote {count(len(content.splitlines()), 'line')} to")
 
     def edit(self, path: str, old_string: str, new_string: str) -> ToolResult:
         """Replace the one exact occurrence of old_string in a project file."""
-        text = f"Edited {self._make(path)}."
-        return ToolResult.shareable(text, outputs=[])
+        return self._make(path, "Edited")

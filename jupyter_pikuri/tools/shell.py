@@ -72,7 +72,8 @@ class Shell(Extension):
         timeout: float = 120,
         network: bool = False,
     ) -> ToolResult:
-        """Run a shell command in a sandbox that can write only the project. No stdin."""
+        """Run a shell command in a sandbox that can write only the project. It has the kernel's
+        Python, but no stdin, keys or variables."""
         folder, command = self._folder(cwd), command if context.amended is None else context.amended
         logs = {"stdout": OutputLog(), "stderr": OutputLog()}
 

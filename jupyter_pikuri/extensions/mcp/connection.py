@@ -179,6 +179,10 @@ class Connection:
         text = self._errors.read()
         return "\n".join(as_displayed(text).strip().splitlines()[-10:])
 
+    @property
+    def is_open(self) -> bool:
+        return self._thread.is_alive()
+
     def close(self) -> None:
         self._closing.set()
 

@@ -100,7 +100,7 @@ class Server:
         if connection := self.connection:
             self.connection, said = None, connection.last_words()
             connection.close()
-            self._closed.append(connection)
+            self._closed = [*(each for each in self._closed if each.is_open), connection]
         self.problem = f"{problem}\n{said}".strip() if problem else ""
 
     def wait_stopped(self) -> None:
