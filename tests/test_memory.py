@@ -1,5 +1,6 @@
 """Facts and earlier conversations."""
 
+import sys
 import threading
 from datetime import date
 
@@ -115,6 +116,7 @@ def test_the_summarizer_works_in_the_background_and_is_drained_on_close(remember
     assert "About seabirds" in episodes.search("seabird")[0].text
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="onnxruntime has no wheels for it.")
 def test_embeddings_find_what_shares_no_word(remembering, facts):
     facts.remember("revenue", "stored in cents")
     facts.remember("penguins", "weighed in grams")
