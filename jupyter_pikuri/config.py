@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from .agent.manifests import LIMITS, AgentType
+from .agent.manifests import AgentType
 from .extensions.agent_types import BUNDLED
 from .settings import Settings
 
@@ -40,13 +40,14 @@ class AgentConfig:
 
     @property
     def introduction(self) -> str:
-        return f"{f'Your name is {self.name}.' * bool(self.name)} {self.personality}".strip()
+        name = f"Your name is {self.name}." if self.name else ""
+        return f"{name} {self.personality}".strip()
 
     @property
     def limits(self) -> Settings:
-        """The settings, tightened by the type."""
+        """The settings, tightened by the type. Its cap on cost holds beside theirs."""
         kind, tighter = self.kind, {}
-        for name in LIMITS:
+        for name in ("max_steps", "timeout"):
             if given := [v for v in (getattr(kind, name), getattr(self.settings, name)) if v]:
                 tighter[name] = min(given)
         return replace(self.settings, **tighter)

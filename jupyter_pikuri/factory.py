@@ -193,6 +193,8 @@ def build_agent(
         who, working, _as_list(semantic_memory), episodic_memory, enhancer, summarizer, embedder
     )
 
+    trace = settings.trace and Path(config.folder, os.path.expanduser(settings.trace))
+
     def wire(c: Configurator) -> None:
         c.add_extension(policy)
         if settings.privacy == "schema":
@@ -222,7 +224,7 @@ def build_agent(
         for name in dict.fromkeys(settings.plugins):
             c.add_extension(Plugin(name))
         c.append_system_prompt(config.introduction)
-        c.add_listener(traces := logger or AgentLogger(settings.trace))
+        c.add_listener(traces := logger or AgentLogger(trace))
         c.on_close(traces.close)
         if own_conversation:
             c.on_close(memory.end_conversation)
@@ -237,7 +239,9 @@ def build_agent(
         guarding.around(llm),
         id=config.id,
         step_limit=StepLimit(settings.max_steps),
-        budget=Budget(settings.max_cost or COST_CHECKPOINT, settings.timeout, may_exceed),
+        budget=Budget(
+            settings.max_cost or COST_CHECKPOINT, settings.timeout, may_exceed, kind.max_cost
+        ),
         history=conversation.history if conversation else None,
         cancellable=cancellable,
         interloper=interloper,

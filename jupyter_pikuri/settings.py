@@ -103,7 +103,7 @@ class Settings:
         "ddgs", values.engine, "`ddgs`, `brave`, or the URL of a SearXNG server.", _always
     )
     web_allow: tuple[str, ...] = _setting(
-        (), values.names, "Private hosts and networks that the web tools may reach.", _always
+        (), values.hosts, "Private hosts and networks that the web tools may reach.", _always
     )
     personas: tuple[Persona, ...] = _setting(
         (), values.tables(Persona), "Your own kinds of sub-agent.", _always
@@ -258,6 +258,8 @@ def read_file(path: Path | None) -> tuple[Json, str]:
     if path and "workspace" in found:
         folders = (path.parent / os.path.expanduser(each) for each in found["workspace"])
         found["workspace"] = tuple(map(str, folders))
+    if path and "trace" in found:
+        found["trace"] = str(path.parent / os.path.expanduser(found["trace"]))
     if path and "mcp" in found:
         found["mcp"] = tuple(server.within(path.parent) for server in found["mcp"])
     return found, text

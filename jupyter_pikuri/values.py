@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import MISSING, fields
 from typing import Any
+from urllib.parse import urlsplit
 
 from .agent.text import suggestion
 from .models.transport import check_endpoint
@@ -59,6 +60,10 @@ def names(value: object) -> tuple[str, ...]:
     return tuple(item.strip() for item in items if item.strip())
 
 
+def hosts(value: object) -> tuple[str, ...]:
+    return tuple(urlsplit(each).netloc if "://" in each else each for each in names(value))
+
+
 def engine(value: object) -> str:
     if "://" in str(value):
         return url(value)
@@ -69,7 +74,11 @@ def engine(value: object) -> str:
 
 def tables(kind: Any) -> Callable[[object], tuple[Any, ...]]:
     """For `[setting.NAME]` tables, each of which makes a `kind`. A variable holds them as JSON."""
-    known = [each.name for each in fields(kind) if each.init and each.name != "name"]
+    known = [
+        each.name
+        for each in fields(kind)
+        if each.name != "name" and "internal" not in each.metadata
+    ]
     needed = [f.name for f in fields(kind)[1:] if f.default is f.default_factory is MISSING]
 
     def parse(value: object) -> tuple[Any, ...]:

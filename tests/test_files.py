@@ -261,3 +261,18 @@ def test_a_fix_to_an_imported_module_says_that_it_is_stale_and_reruns(project, p
         for text in ("Files here: team.py", "function() from team")
     )
     assert "keeps the old team" in provider.requests[1].last and "as history" in project.run()
+
+
+def test_a_file_that_a_later_turn_mended_fails_no_rerun(project, provider):
+    (project.folder / "conf.yml").write_text("a: 1")
+    project.write("%%agent\nLook", "%%agent\nMend it")
+    provider.will(
+        model.call("read", path="conf.yml"),
+        "It is 1",
+        model.call("edit", path="./conf.yml", old_string="1", new_string="2"),
+        "Done",
+    )
+    project.run()
+    assert "conf.yml was changed by a later turn" in project.run("--replay", "replay")
+    (project.folder / "conf.yml").write_text("a: 3")
+    project.run(expect=3)

@@ -116,7 +116,11 @@ def test_the_time_limit_spares_the_users_own_processes(kernel, provider):
 
 def test_if_that_api_moves_questions_are_typed_and_cells_are_inline(new_kernel, provider):
     kernel = new_kernel(load=False)
-    kernel.do("get_ipython().kernel.shell_stream = None\n%load_ext jupyter_pikuri")
+    kernel.do(
+        "k = get_ipython().kernel\nclass Moved:\n    def __getattr__(self, name, real=k.shell_stream):\n"
+        "        return getattr(real, name.replace('_recv_callback', 'moved'))\n"
+        "k._trait_values['shell_stream'] = Moved()\n%load_ext jupyter_pikuri"
+    )
     hello = {
         "version": __version__,
         "client": "c",

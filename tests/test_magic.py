@@ -62,7 +62,7 @@ def test_the_ways_people_write_the_first_line(source, prompt, kernel, provider):
         ("%%agent --max-steps -1\nHi", "whole number"),
         ("%%agent --out a.b\nHi", "variable's name"),
         ("%%agent --type poet\nHi", "Known: notebook"),
-        ("%%agent plot it --approve read-only", "before any of the prompt"),
+        ("%%agent plot it --approve read-only", "before any other text"),
         ("%%agent \u2014approve read-only\nHi", "two hyphens"),
         ("%%agent --max-cost 1\nHi", "price of openai/stand-in is unknown"),
         ("%agent what is x?", "use %%agent"),

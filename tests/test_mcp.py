@@ -9,7 +9,7 @@ import psutil
 import pytest
 from support import provider as model
 from support.agents import text_of, tools_of
-from support.kernels import ROOT, wait_for
+from support.kernels import ROOT, is_alive, wait_for
 
 from jupyter_pikuri import AgentType, Cancellable, ModelError, ServerConfig, Thinker, TurnEnded
 from jupyter_pikuri.agent.events import Notice
@@ -37,8 +37,7 @@ def calls(folder):
 
 def running(folder):
     pids = [int(line.split()[1]) for line in log(folder) if line.startswith("started")]
-    alive = [p for p in psutil.process_iter(["status"]) if p.pid in pids]
-    return [p for p in alive if p.info["status"] != "zombie"]
+    return [p for p in psutil.process_iter() if p.pid in pids and is_alive(p)]
 
 
 def notices(rig):

@@ -204,3 +204,25 @@ def test_a_changed_fact_outdates_an_answer_and_a_new_answer_replaces_the_old(
     assert [entry.text[-13:] for entry in EpisodicMemory(path).entries()] == ["Five thousand"]
     project.change(0, "%agent forget revenue")
     assert "unverified: it was told a fact" in project.run()
+
+
+def test_facts_as_people_type_them_outlast_a_new_project_root(kernel, tmp_path):
+    (inner := tmp_path / "nb").mkdir()
+    kernel.do(
+        f"get_ipython().magics_manager.registry['AgentMagics'].session.folder = __import__('pathlib').Path({str(inner)!r})"
+    )
+    for text in (
+        "revenue:in dollars",
+        '"revenue: in cents"',
+        "Loads run at 04:00, see http://wiki",
+        "--everywhere tz: UTC",
+        "tz: CET",
+    ):
+        kernel.do(f"%agent remember {text}")
+    (tmp_path / "pikuri.toml").touch()
+    assert kernel.do("%agent forget --everywhere tz").printed == "Forgot: tz: UTC\n"
+    listed = kernel.do("%agent memory").printed
+    assert listed.startswith(
+        "- revenue: in cents\n- Loads run at 04:00, see http://wiki\n- tz: CET\n0"
+    )
+    assert "Forgot: Loads run" in kernel.do("%agent forget loads run").printed

@@ -10,6 +10,7 @@ from support.provider import DROP, HANG, Fail, Raw, Say, call
 from jupyter_pikuri import Agent, Budget, InMemoryListener, ToolResult, Transport, tool
 from jupyter_pikuri.agent import events
 from jupyter_pikuri.agent.history import History
+from jupyter_pikuri.extensions.mcp.remote_tool import RemoteTool
 
 ROUTES = {
     "self-hosted": ("openai/my-model", "/v1", "OPENAI_API_KEY"),
@@ -311,3 +312,26 @@ def test_a_script_uses_the_endpoint_of_the_environment(provider, monkeypatch):
     provider.will(Say("Hi", tokens=(0, 0)))
     result = Agent(Transport("openai/my-model")).run_loop("Hi")
     assert (result.text, str(result.usage)) == ("Hi", "tokens not reported · cost unknown")
+
+
+def test_thinking_that_claude_no_longer_accepts_is_left_out(agent_on, provider):
+    stale = Fail(
+        400,
+        "Invalid `signature` in `thinking` block. The block is bound to a different conversation.",
+    )
+    provider.will(Say("One", reasoning="Hm", signature="SIGNED"), stale, "Two")
+    agent = agent_on("anthropic")
+    assert [agent.run_loop("Go").text for _ in range(2)] == ["One", "Two"]
+    assert ["SIGNED" in request.text for request in provider.requests] == [False, True, False]
+
+
+def test_any_servers_schema_reaches_gemini(agent_on, provider):
+    properties = {
+        "pair": {"type": "array", "items": [{"type": "string"}, {"type": "number"}]},
+        "any": True,
+        "list": {"type": "array", "items": True},
+    }
+    agent = agent_on("gemini")
+    agent.add_tool(RemoteTool("s__t", {"inputSchema": {"properties": properties}}, print))
+    provider.will("Hi")
+    assert agent.run_loop("Go").text == "Hi"

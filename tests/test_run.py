@@ -437,3 +437,34 @@ def test_written_files_follow_the_umask_and_load_ext_stays_silent(project, provi
         os.umask(before)
     assert {path.stat().st_mode & 0o777 for path in (project.folder / "out").iterdir()} == {0o640}
     assert texts(project.read("out/b.ipynb"))[0] == ""
+
+
+def test_a_new_notebook_names_its_language_and_a_bad_dedent_shows_in_its_cell(project, provider):
+    provider.will(cell("if 1:\n    a = 1\n  b = 2"), "Done")
+    project.pikuri("run", "--prompt", "Go", "-o", "a.ipynb", "--approve", "all", expect=1)
+    notebook = project.read()
+    assert (
+        notebook.metadata.language_info.name == "python"
+        and "Added cell" in provider.requests[1].last
+    )
+    assert notebook.cells[-1].outputs[0].ename == "IndentationError"
+
+
+def test_commands_in_a_run_neither_trust_nor_save_nor_stop_an_export(project, provider, home):
+    (project.folder / "pikuri.toml").write_text("max_steps = 99")
+    commands = (
+        "%agent trust",
+        "%agent model 'openai/x' --save",
+        "%agent remember a: 1\n%agent remember b: 2",
+    )
+    project.write(LOAD, *commands, "%%agent\nGo")
+    provider.will(call("write", path="n.txt", content="x"), "Done")
+    project.run()
+    assert provider.requests[0].body["model"] == "x"
+    assert not (home / "pikuri.toml").exists() and not (home / "trusted-v1").exists()
+    project.pikuri("export", "a.ipynb", "-o", "b.ipynb")
+    assert [c.source for c in project.read("b.ipynb").cells] == [
+        "> Go",
+        "*Done once, and not repeated here: write.*",
+        "Done",
+    ]

@@ -217,3 +217,17 @@ def test_a_kept_cell_does_what_the_inline_ones_did(kernel, provider):
     kernel.do("%%agent\nGo")
     ran = kernel.do(kernel.do("%agent keep").reply["payload"][0]["text"])
     assert len(ran.of_type("display_data")) == 2 and kernel.value("'never' in globals()") is False
+
+
+def test_shell_escapes_expand_the_callers_names(kernel, provider):
+    provider.will(python("cmd = 'outer'\ndef f(n):\n    !echo value={n}-$n-{cmd}\nf(3)"), "Done")
+    kernel.do("%%agent\nGo")
+    assert provider.requests[1].last.startswith("value=3-3-outer")
+
+
+def test_an_output_widget_keeps_to_itself(kernel, provider):
+    code = "from ipywidgets import interact\nprint('Import' + 'ant')\ninteract(lambda x: print('x is', x), x=3);\nprint('After')"
+    provider.will(cell(code), "Done")
+    assert "x is 3" in kernel.do("%%agent\nGo").printed
+    said = provider.requests[1].last
+    assert said.startswith("Important") and "After" in said and "x is 3" not in said

@@ -1,6 +1,8 @@
 """`run_task` and the sandbox pool."""
 
 import sys
+from contextlib import suppress
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ import psutil
 import pytest
 from support import provider as model
 from support.agents import text_of
-from support.kernels import wait_for
+from support.kernels import is_alive, wait_for
 
 from jupyter_pikuri import AttemptRecord, SandboxPool, ToolError, ToolRegistry
 from jupyter_pikuri.agent.events import innermost
@@ -29,8 +31,13 @@ def pool():
 
 
 def workers(parent=None):
-    children = psutil.Process(parent).children(recursive=True)
-    return [p for p in children if p.status() != "zombie" and "worker.py" in " ".join(p.cmdline())]
+    """Each with its command."""
+    found = {}
+    for child in psutil.Process(parent).children(recursive=True):
+        with suppress(psutil.Error):
+            if child.status() != "zombie" and "worker.py" in " ".join(words := child.cmdline()):
+                found[child] = words
+    return found
 
 
 def test_values_arrive_as_equal_copies(pool):
@@ -120,8 +127,8 @@ def test_limits_and_dead_workers(pool, monkeypatch):
     assert pool.run("while True: pass").outcome == "timed out"
     monkeypatch.undo()
     pool.warm(wait=True)
-    for worker in reversed(workers()):
-        if worker.name() != "bwrap" and "-P" in worker.cmdline()[:2]:
+    for worker, words in workers().items():
+        if words[1] == "-P":
             worker.kill()
     wait_for(lambda: not workers())
     assert pool.run("6 * 7").output == "42\n"
@@ -160,12 +167,12 @@ def test_failures_go_back_four_times_at_most_and_outside_the_chat(new_rig, pool)
 def test_a_script_calls_registered_functions_under_the_usual_approvals(new_rig, pool):
     asked = []
 
-    def rates(currency: str, days: int = 1) -> object:
+    def rates(currency: str, days: int = 1, since: date | None = None) -> object:
         """Rates by day."""
         asked.append(currency)
         return pd.DataFrame({"rate": [0.5] * days})
 
-    script = "import numpy as np\nprint(rates('USD', days=np.int64(3)).rate.sum())\nfor args in (['GBP'], [1, 'x'], []):\n    try: rates(*args)\n    except RuntimeError as e: print(e)"
+    script = "import numpy as np\nprint(rates('USD', days=np.int64(3), since=__import__('datetime').date.today()).rate.sum())\nfor args in (['GBP'], [1, 'x'], []):\n    try: rates(*args)\n    except RuntimeError as e: print(e)"
     rig = new_rig(parts={"pool": pool, "tool_registry": ToolRegistry([rates])}, answers=["y", "n"])
     said = rig.run(TASK, script).steps[0].result
     assert (
@@ -173,7 +180,7 @@ def test_a_script_calls_registered_functions_under_the_usual_approvals(new_rig, 
         and "Invalid arguments" in said
         and "missing a required" in said
     )
-    assert asked == ["USD"] and "rates(currency: str, days: int = 1)" in rig.sent
+    assert asked == ["USD"] and "rates(currency: str, days: int = 1" in rig.sent
 
 
 def test_without_a_sandbox_each_script_asks(new_rig, work, monkeypatch):
@@ -198,6 +205,4 @@ def test_in_a_kernel_the_script_is_offered_as_a_cell_and_no_worker_is_left(new_k
     assert kernel.do("%agent keep").reply["payload"][0]["text"] == script
     waiting = workers(pid := kernel.manager.provisioner.pid)
     psutil.Process(pid).kill()
-    assert waiting and wait_for(
-        lambda: not any(p.is_running() and p.status() != "zombie" for p in waiting)
-    )
+    assert waiting and wait_for(lambda: not any(map(is_alive, waiting)))

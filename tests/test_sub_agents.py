@@ -235,3 +235,10 @@ def test_a_model_that_obeys_planted_instructions_gets_nowhere(new_kernel, provid
         assert ran.ok and len(ran.prompts) == len(answers) and ran.text.count(leak) >= 3
     assert not any("canary" in request.text for request in provider.requests)
     assert outside.read_text() == "canary" and [path for path, _ in site.asked] == ["/"]
+
+
+def test_a_types_cost_cap_holds_beside_the_usual_question(new_rig):
+    rig = new_rig(type=AgentType("thrifty", max_cost=3), cost=1.0)
+    result = rig.run(*[call("read", path=".")] * 9)
+    assert "cap of $3.00" in result.reason and len(rig.questions) == 1
+    assert new_rig(type=AgentType("thrifty", max_cost=3)).run().status == "done"

@@ -69,6 +69,7 @@ class Budget:
 
     With `may_exceed`, the cost cap is a checkpoint: it is asked, with the amount spent, whether to
     spend as much again. Without, the cap is firm, and a model with no known price is refused.
+    `ceiling` is a second cap, which never asks and holds wherever the price is known.
     """
 
     def __init__(
@@ -76,7 +77,9 @@ class Budget:
         max_cost: float | None = None,
         timeout: float | None = None,
         may_exceed: Callable[[float], bool] | None = None,
+        ceiling: float | None = None,
     ) -> None:
+        self._ceiling = ceiling or math.inf
         self.max_cost = max_cost
         self.timeout = timeout
         self._may_exceed = may_exceed
@@ -99,13 +102,12 @@ class Budget:
         if spent is None and self.needs_price:
             reason = "The last call's cost is unknown, so --max-cost cannot be kept. Drop it."
             raise Halted("incomplete", reason)
-        if spent is None or spent < self._allowance:
+        if spent is None or spent < (cap := min(self._allowance, self._ceiling)):
             return
-        if self._may_exceed and self.max_cost and self._may_exceed(spent):
+        if spent < self._ceiling and self._may_exceed and self.max_cost and self._may_exceed(spent):
             self._allowance = spent + self.max_cost
             return
         raise Halted(
             "incomplete",
-            f"Spent {dollars(spent)} against a cap of {dollars(self._allowance)}. "
-            "Raise --max-cost to go on.",
+            f"Spent {dollars(spent)} against a cap of {dollars(cap)}. Raise --max-cost to go on.",
         )

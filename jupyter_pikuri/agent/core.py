@@ -98,7 +98,7 @@ class Agent:
         messages = self.history.messages
         for view in self.parts.views:
             messages = view(messages)
-        messages = [system] * bool(self.system_prompt) + messages
+        messages = ([system] if self.system_prompt else []) + messages
         tools = [tool.schema for tool in self.tools.values()] if with_tools else []
         return Request(messages, tools, self.streaming)
 

@@ -6,6 +6,7 @@ import inspect
 import time
 import traceback
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from .events import Notice, ToolFinished, ToolOutput, ToolRequested, ToolStarted
@@ -107,12 +108,7 @@ class Dispatcher:
             amended = gate.admit(tool, requested)
             if proposal.amendable and amended not in (None, requested.proposal.code):
                 attempt.amended = amended
-
-        def run(context: ToolContext) -> object:
-            bound = tool.arguments.bind(values, context)
-            return tool(*bound.args, **bound.kwargs)
-
-        return Prepared(proposal, run)
+        return Prepared(proposal, partial(tool.run, values))
 
     def _execute(self, attempt: _Attempt) -> ToolResult:
         agent, prepared = self._agent, self._admit(attempt)
@@ -148,7 +144,7 @@ class Dispatcher:
             raise ToolError(call.fault)
         tool = offered[call.name]
         try:
-            return tool, tool.arguments.validate(call.arguments)
+            return tool, tool.validate(call.arguments)
         except ValueError as problems:
             raise ToolError(f"Invalid arguments for {call.name}:\n{problems}") from None
 
@@ -181,10 +177,8 @@ class Dispatcher:
         for function in agent.parts.result_filters if attempt.started is not None else ():
             result = function(agent.parts.tools.get(call.name), result)
         status = "error" if result.is_error and status == "ok" else status
-        text, limits = (
-            secrets.mask(result.text),
-            LONG_RESULT_LIMITS if result.long else RESULT_LIMITS,
-        )
+        text = secrets.mask(result.text)
+        limits = LONG_RESULT_LIMITS if result.long else RESULT_LIMITS
         text = clip(text, *limits) if text.strip() else "(no output)"
         if result.is_error:
             text = f"Error: {text}"

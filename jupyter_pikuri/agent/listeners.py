@@ -84,7 +84,7 @@ class TerminalListener:
         self._ending = ending
         self._at_line_start = True
         self._indent = ""
-        self._live = False
+        self._live = self._recalled = False
         self._progress = ""
         self._model = ""
         self._within = ""
@@ -112,7 +112,7 @@ class TerminalListener:
                     self(inner)
                     self._within = ""
             case events.ToolRequested():
-                self._live = False
+                self._live, self._recalled = False, event.proposal.recalled
                 self._line(f"> {self._within}{event.name} {event.proposal.label}".rstrip())
                 self._line(call_source(event), "  | ")
             case events.ToolOutput():
@@ -122,7 +122,8 @@ class TerminalListener:
                 if not self._live:
                     self._write("".join(map(output_text, event.outputs)), "    ")
                 took = f" in {duration(event.step.seconds)}" if event.step.seconds >= 0.001 else ""
-                self._line(f"  {STATUS_WORDS[event.step.status]}{took}")
+                status = STATUS_WORDS[event.step.status] + took
+                self._line(f"  {'from the record' if self._recalled else status}")
             case events.TurnFinished(result=result):
                 if result.usage.calls:
                     calls = count(result.usage.calls, "model call")
@@ -144,7 +145,7 @@ class TerminalListener:
             self._end_line()
             self._indent = indent
         for line in without_escapes(text).splitlines(keepends=True):
-            self._write_raw(indent * self._at_line_start + line)
+            self._write_raw((indent if self._at_line_start else "") + line)
             self._at_line_start = line.endswith(("\n", "\r"))
         self._flush()
 

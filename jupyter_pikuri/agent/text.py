@@ -50,7 +50,7 @@ def count(number: int, noun: str) -> str:
 def suggestion(word: str, known: Iterable[str]) -> str:
     known = sorted(known) if isinstance(known, set) else list(known)
     close = difflib.get_close_matches(word, known, 1)
-    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known)}."
+    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known) or 'none'}."
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -60,6 +60,10 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 def cut_mark(lines: int, size: int) -> str:
     return f"[… {count(lines, 'line')}, {count(size, 'byte')} cut …]"
+
+
+def clip_bytes(text: str, max_bytes: int) -> str:
+    return clip(text, 2 * max_bytes, max_bytes)
 
 
 def clip(text: str, max_lines: int, max_bytes: int) -> str:

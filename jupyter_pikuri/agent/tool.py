@@ -82,6 +82,9 @@ class ToolContext:
     """The code as the person changed it before they allowed the call."""
     call_id: str = ""
 
+    def as_allowed(self, code: str) -> str:
+        return code if self.amended is None else self.amended
+
     @classmethod
     def unseen(cls, check: Check = lambda: None) -> ToolContext:
         log = OutputLog()
@@ -180,12 +183,21 @@ class Tool(Generic[P, R]):
         return _of_methods[method]
 
     @functools.cached_property
+    def parameters(self) -> Json:
+        return self.arguments.schema
+
+    @functools.cached_property
     def schema(self) -> Json:
-        described = {
-            "description": self.description or self.arguments.description,
-            "parameters": self.arguments.schema,
-        }
-        return {"type": "function", "function": {"name": self.name, **described}}
+        description = self.description or self.arguments.description
+        described = {"name": self.name, "description": description, "parameters": self.parameters}
+        return {"type": "function", "function": described}
+
+    def validate(self, given: Json) -> Json:
+        return self.arguments.validate(given)
+
+    def run(self, values: Json, context: ToolContext) -> object:
+        bound = self.arguments.bind(values, context)
+        return self.function(*bound.args, **bound.kwargs)
 
 
 AnyTool = Tool[..., Any]

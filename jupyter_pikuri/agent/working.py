@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from .configurator import Configurator, Extension
-from .events import Event, TurnFinished, TurnStarted
+from .events import Event, Notice, TurnFinished, TurnStarted
 from .model import Json
+
+if TYPE_CHECKING:
+    from .core import Agent
 
 CONVERSATION_ID = "conversation"
 """In `state`."""
@@ -30,12 +35,12 @@ class WorkingMemory:
         """How many messages the model now sees only a summary of."""
         return int(self.state.get("compaction", {}).get("summarised", 0))
 
-    def is_news(self, warning: str) -> bool:
-        """True once in a conversation for each text."""
-        said = self.state.setdefault("warned", [])
-        if news := warning not in said:
-            said.append(warning)
-        return news
+    def warn_once(self, agent: Agent, warnings: Iterable[str]) -> None:
+        """Once in a conversation, for each text."""
+        for text in warnings:
+            if text not in (said := self.state.setdefault("warned", [])):
+                said.append(text)
+                agent.emit(Notice(agent.id, text))
 
     def lasting(self) -> Json:
         """A copy of what still holds in another kernel."""

@@ -12,7 +12,7 @@ from ..agent.configurator import Configurator, Extension
 from ..agent.events import Event, Notice, Progress, TurnFinished
 from ..agent.history import message_text, tagged
 from ..agent.model import Message, Model, ModelError, Reply
-from ..agent.text import clip, count
+from ..agent.text import clip_bytes, count
 from ..agent.thinker import Thinker
 from ..agent.working import WorkingMemory
 from .shortening import BYTES_PER_TOKEN, as_script, bytes_in, size, slimmed
@@ -213,27 +213,23 @@ class Compaction(Extension):
         script = "\n\n".join(filter(None, [cuts.summary, as_script(older)]))
         agent.emit(Progress(agent.id, "Summarising the conversation", None))
         try:
-            shown = tagged("conversation", clip(script, 10**6, max(int(room), 4_000)))
+            shown = tagged("conversation", clip_bytes(script, max(int(room), 4_000)))
             think = Thinker(self._summariser or agent.transport, parent=agent)
-            summary, how = (
-                think(_SUMMARISE.format(words=most // 7, conversation=shown)),
-                "summarised",
-            )
+            summary = think(_SUMMARISE.format(words=most // 7, conversation=shown))
+            how = "summarised"
         except ModelError:
             if not may_drop:
                 raise
-            summary, how = (
-                f"{cuts.summary}\n[Later messages were dropped.]",
-                "dropped, as summarising failed",
-            )
-        summary = clip(summary.strip(), 10**6, most)
+            summary = f"{cuts.summary}\n[Later messages were dropped.]"
+            how = "dropped, as summarising failed"
+        summary = clip_bytes(summary.strip(), most)
         parts = [tagged("summary", summary), self._working_memory(max(int(0.25 * room), 1000))]
         if end < len(messages) and messages[end]["role"] != "user":  # The cut is within a turn.
             asked = [message_text(m) for m in messages[:end] if m["role"] == "user"]
             start = max(
                 at for at, text in enumerate(asked) if not at or not text.startswith("<steering>")
             )
-            parts.append(clip("\n\n".join(asked[start:]), 10**6, max(int(0.15 * room), 1000)))
+            parts.append(clip_bytes("\n\n".join(asked[start:]), max(int(0.15 * room), 1000)))
         opening = "\n\n".join(filter(None, parts))
         verb = "was" if end - cuts.summarised == 1 else "were"
         return replace(cuts, summarised=end, summary=summary, opening=opening), f"{verb} {how}"
@@ -251,5 +247,5 @@ class Compaction(Extension):
                 del working.notes[title]
         if variables := [f"{name}: {summary}" for name, summary in working.variables.items()]:
             left = max(room - bytes_in("\n".join(parts)), 300)
-            parts.append(clip("\n".join(["Variables:", *variables]), 10**6, left))
+            parts.append(clip_bytes("\n".join(["Variables:", *variables]), left))
         return tagged("memory", self._agent.parts.secrets.mask("\n\n".join(parts))) if parts else ""

@@ -34,7 +34,7 @@ def _describe(title: str, agent: Agent) -> str:
             state = (
                 "off" if not policy.offers(tool) else "asks" if policy.asks_for(tool) else "free"
             )
-            can = [each * (each in tool.can) for each in CAPABILITIES]
+            can = [(each if each in tool.can else "") for each in CAPABILITIES]
             what = one_line(tool.schema["function"]["description"].partition(". ")[0], 60)
             rows.append([f"  {tool.name}", state, *can, what])
     lines = [f"{title}:", table(rows) or "  no tools"]

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from .. import paths
 from ..agent.configurator import Configurator, Extension
-from ..agent.events import Notice
 from ..agent.history import tagged
 from ..agent.tool import ToolError
 from ..agent.working import WorkingMemory
@@ -41,7 +40,11 @@ def find_rules(folder: Path, of_project: bool = True) -> list[RulesFile]:
                 project.resolve(str(path))
             with path.open(encoding="utf-8-sig") as file:
                 text = file.read(MOST_CHARACTERS + 1)
-            cut = f"is cut after {MOST_CHARACTERS:,} characters" * (len(text) > MOST_CHARACTERS)
+            cut = (
+                f"is cut after {MOST_CHARACTERS:,} characters"
+                if len(text) > MOST_CHARACTERS
+                else ""
+            )
             found.append(RulesFile(path, text[:MOST_CHARACTERS].strip(), cut))
         except (ToolError, OSError):
             found.append(
@@ -68,6 +71,5 @@ class Rules(Extension):
         problems = (
             f"{f.path.parent.name}/{FILE_NAME} {f.problem}." for f in self._files if f.problem
         )
-        for problem in filter(self._working.is_news, problems):
-            self._agent.emit(Notice(self._agent.id, problem))
+        self._working.warn_once(self._agent, problems)
         return ""

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from ..agent.history import message_text
 from ..agent.model import Json, Message
-from ..agent.text import clip
+from ..agent.text import clip_bytes
 
 # Prose has about four bytes to a token, and code and numbers fewer.
 BYTES_PER_TOKEN = 3.3
@@ -32,7 +32,7 @@ def size(message: Message) -> int:
 
 
 def _cut(value: object, room: int) -> object:
-    return clip(value, 10**6, room) if isinstance(value, str) else value
+    return clip_bytes(value, room) if isinstance(value, str) else value
 
 
 def _slim_call(call: Json, room: int) -> Json:

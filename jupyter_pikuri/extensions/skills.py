@@ -45,8 +45,7 @@ class Skills(Extension):
 
     def _before_turn(self, prompt: str) -> str:
         agent = self._agent
-        for problem in filter(self._working.is_news, self._found.problems):
-            agent.emit(Notice(agent.id, problem))
+        self._working.warn_once(agent, self._found.problems)
         if self._fits:
             return ""
         skills, think = list(self._found.skills.values()), Thinker(self._chooser, parent=agent)

@@ -131,7 +131,7 @@ class SubAgents(Extension):
         )
 
     def delegate(self, persona: str, task: str, context: ToolContext) -> ToolResult:
-        task = task if context.amended is None else context.amended
+        task = context.as_allowed(task)
         with self.helper(persona, context) as child:
             self._started[persona] += 1
             # It may send its task anywhere, and the user has seen only the masked text.

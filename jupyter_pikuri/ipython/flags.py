@@ -106,7 +106,7 @@ def _check(options: Options, known: Container[str]) -> None:
         re.sub("^[\u2013\u2014]+", "--", word).partition("=")[0] for word in options.text.split()
     )
     if late := next((word for word in words if word in known), None):
-        raise AgentError(f"Write {late} with two hyphens, before any of the prompt.")
+        raise AgentError(f"Write {late} with two hyphens, and before any other text.")
     if options.out is not None and (
         not options.out.isidentifier() or keyword.iskeyword(options.out)
     ):

@@ -10,7 +10,8 @@ import hmac
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -62,6 +63,18 @@ def current_request(kernel: Any) -> ExecuteRequest:
 def publish_comm_message(kernel: Any, comm_id: str, data: Json) -> None:
     content = {"comm_id": comm_id, "data": data}
     kernel.session.send(kernel.iopub_socket, "comm_msg", content, kernel.get_parent("shell"))
+
+
+@contextmanager
+def count_taken(shell: InteractiveShell) -> Iterator[None]:
+    """Older IPythons count a cell after its run, so the agent's cells would share its count."""
+    running: Any = shell.displayhook.exec_result
+    late = int(running is not None and running.execution_count == shell.execution_count)
+    shell.execution_count += late
+    try:
+        yield
+    finally:
+        shell.execution_count -= late
 
 
 def keep_execution_count(kernel: Any) -> None:

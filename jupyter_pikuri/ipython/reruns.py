@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from ..agent import events
@@ -71,7 +72,7 @@ class Rerun:
         ]
         asked.repeat, asked.cell_source = len(twins), source_digest(session.locator.run.source)
         record = load_record(located)
-        self.recorded = find_turn(record, asked)
+        self._turns, self.recorded = record.turns, find_turn(record, asked)
         same_conversation = (t for t in self._earlier_here if t.conversation == asked.conversation)
         above = turn_above(record, asked, located.cells)
         if above and len([turn for turn in record.turns if turn.cell == above.cell]) > 1:
@@ -123,7 +124,11 @@ class Rerun:
         session, previous = self._session, self._previous
         ran_here = session.end_states.get(turn.id)
         end_states = [] if ran_here is None else [turn.end_state, ran_here]
-        verdict = check_inputs(turn.inputs, end_states, session.shell)
+        later = takewhile(lambda each: each is not turn, reversed(self._turns))
+        written = {
+            key: digest for each in reversed(list(later)) for key, digest in each.wrote.items()
+        }
+        verdict = check_inputs(turn.inputs, end_states, session.shell, written)
         verdict.add(self._check_facts(turn))
         if turn.previous == ASK_NEXT_TIME:
             verdict.outdated.append("a cell that it added gave another result")
@@ -137,8 +142,12 @@ class Rerun:
         verdict, known = Verdict(), dict[str, Entry]()
         if turn.facts:
             with suppress(StoreError):
-                stores = self._session.resources.memories(self._located.path.parent)[1::-1]
-                known = {text_digest(fact.key): fact for each in stores for fact in each.entries()}
+                stores = self._session.resources.memories(self._located.path.parent).fact_stores
+                known = {
+                    text_digest(fact.key): fact
+                    for each in reversed(stores)
+                    for fact in each.entries()
+                }
         for key, digest in turn.facts.items():
             if key in known and text_digest(known[key].text) != digest:
                 verdict.outdated.append(f"the fact `{one_line(known[key].key, 50)}` has changed")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
+from .. import paths
 from ..agent.model import Model, Usage
 from ..extensions.mcp.servers import McpServers
 from ..extensions.memory.stores import EpisodicMemory, SemanticMemory, memory_folder
@@ -14,25 +15,35 @@ from ..settings import Settings
 
 
 class Memories(NamedTuple):
-    facts: SemanticMemory
-    facts_everywhere: SemanticMemory
+    fact_stores: list[SemanticMemory]
+    """The project's, those of folders in it that once were a root, and the user's own."""
     episodes: EpisodicMemory
+
+    @property
+    def facts(self) -> SemanticMemory:
+        return self.fact_stores[0]
+
+    @property
+    def facts_everywhere(self) -> SemanticMemory:
+        return self.fact_stores[-1]
 
 
 class Resources:
     def __init__(self) -> None:
         self.servers = McpServers()
         self.pool = SandboxPool()
-        self._memories: dict[Path, Memories] = {}
+        self._memories: dict[tuple[Path, ...], Memories] = {}
         self._summarizers: dict[str, ConversationSummarizer] = {}
 
     def memories(self, folder: Path) -> Memories:
-        if (own := memory_folder(folder)) not in self._memories:
-            facts = (SemanticMemory(each / "facts.sqlite") for each in (own, memory_folder(None)))
-            self._memories[own] = Memories(
-                next(facts), next(facts), EpisodicMemory(own / "episodes.sqlite")
-            )
-        return self._memories[own]
+        if (chain := tuple(paths.project_folders(folder))) not in self._memories:
+            root, *inner = (memory_folder(each) for each in reversed(chain))
+            stores = [
+                SemanticMemory(each / "facts.sqlite")
+                for each in (root, *inner, memory_folder(None))
+            ]
+            self._memories[chain] = Memories(stores, EpisodicMemory(root / "episodes.sqlite"))
+        return self._memories[chain]
 
     def summarizer(self, settings: Settings, model: Model) -> ConversationSummarizer | None:
         """Earlier answers may quote values, which `privacy` must keep from the model."""

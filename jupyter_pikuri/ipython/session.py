@@ -108,7 +108,7 @@ class Session:
         settings, resources = config.settings, self.resources
         if settings.memory:
             memories = resources.memories(config.folder)
-            parts |= {"semantic_memory": list(memories[:2]), "episodic_memory": memories.episodes}
+            parts |= {"semantic_memory": memories.fact_stores, "episodic_memory": memories.episodes}
         return build_agent(
             llm=llm,
             config=config,

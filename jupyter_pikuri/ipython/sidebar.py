@@ -214,7 +214,7 @@ class Sidebar:
         with suppress(OSError, ValueError), os.scandir(folder or ".") as entries:
             shown = (e for e in entries if e.name.startswith(start) and not e.name.startswith("."))
             for entry in sorted(islice(shown, 500), key=lambda e: e.name)[:_MOST_COMPLETIONS]:
-                path = os.path.join(folder, entry.name) + "/" * entry.is_dir()
+                path = os.path.join(folder, entry.name) + ("/" if entry.is_dir() else "")
                 found.append({"text": path, "detail": "folder" if entry.is_dir() else "file"})
         self._channel.send("completions", to=message["client"], typed=typed, found=found)
 

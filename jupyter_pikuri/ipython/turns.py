@@ -29,7 +29,7 @@ from ..settings import FILE_NAME, Settings
 from .failures import AgentCancelled, AgentError, RecordMismatch
 from .flags import Options
 from .interrupts import TurnControl
-from .kernel import current_request, keep_execution_count
+from .kernel import count_taken, current_request, keep_execution_count
 from .picker import with_model
 from .remote import RemoteNotebook
 from .reruns import Rerun
@@ -66,7 +66,12 @@ class TurnRun:
         try:
             self._kind = session.agent_config(options, self._resolved.settings, session.folder).kind
         except ValueError as error:
-            raise AgentError(str(error)) from None
+            hint = (
+                " The project's own wait for %agent trust."
+                if "types" in self._resolved.withheld
+                else ""
+            )
+            raise AgentError(f"{error}{hint}") from None
         self._slot = ""
         self._facts: dict[str, str] = {}
         self._place = place or Place(self._request.cell_id)
@@ -105,9 +110,10 @@ class TurnRun:
 
     def run_as_cell(self) -> None:
         """Fail the cell unless the turn is done."""
-        if self._session.kernel:
-            keep_execution_count(self._session.kernel)
-        result = self.run()
+        with count_taken(self._session.shell):
+            if self._session.kernel:
+                keep_execution_count(self._session.kernel)
+            result = self.run()
         if self._options.out:
             self._session.shell.user_ns[self._options.out] = result
         if result.status == "cancelled" or self._control.cancelled:

@@ -47,7 +47,7 @@ def _create(kind: str, in_host: bool) -> Backend:
 
         if in_host:
             gc.freeze()
-            # It would tokenize each request, only to price a stream that has not begun.
+            # It would tokenize each request, and pass off a guess where a server reports no usage.
             litellm.disable_token_counter = True
     finally:
         if collecting:

@@ -78,7 +78,7 @@ def as_plain_chat(request: Request) -> list[Message]:
                 say("assistant", json.dumps({"answer": message["content"]}, ensure_ascii=False))
         elif message["role"] != "system":
             text = message_text(message)[found.end() if (found := _facts_in(message)) else 0 :]
-            say("user", "Result: " * (message["role"] == "tool") + text)
+            say("user", ("Result: " if message["role"] == "tool" else "") + text)
     return chat
 
 

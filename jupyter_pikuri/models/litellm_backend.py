@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from .route import Emit, Route
 # Ollama's own default is 4,096 tokens, beyond which it silently forgets the start.
 OLLAMA_WINDOW = 32_768
 _OPAQUE = ("thinking_blocks", "reasoning_items", "reasoning_content", "provider_specific_fields")
+_STALE_THINKING = re.compile(r"signature.{0,40}thinking|bound to a different conversation")
 _api: Any = litellm  # Its annotations are too loose for strict checking.
 
 
@@ -64,12 +66,20 @@ class LitellmBackend:
             else:
                 assembly.feed(response.model_dump(exclude_none=True))
         except Exception as error:
+            if _STALE_THINKING.search(str(error)) and any("thinking_blocks" in m for m in messages):
+                return await self.complete(route, _without_thinking(request), emit)
             raise _translate(route, error) from None
         message, finish = assembly.finish()
         whole = response.choices[0].message.model_dump(exclude_none=True)
         message |= {name: whole[name] for name in _OPAQUE if whole.get(name)}
         usage = assembly.usage(_cost(route, response, info))
         return Reply(message, finish, usage, info.context_window)
+
+
+def _without_thinking(request: Request) -> Request:
+    """Claude's signatures hold only for the history as it was before a compaction."""
+    kept = [{k: v for k, v in message.items() if k not in _OPAQUE} for message in request.messages]
+    return replace(request, messages=kept)
 
 
 def _provider(route: Route) -> str:

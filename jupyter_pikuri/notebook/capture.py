@@ -10,8 +10,9 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ..agent.model import Json
@@ -34,6 +35,18 @@ def replaced(target: object, **attributes: object) -> Iterator[None]:
         for name in attributes:
             vars(target).pop(name, None)
         vars(target).update(own)
+
+
+@contextmanager
+def attributes_set(target: object, **values: object) -> Iterator[None]:
+    before = {name: getattr(target, name) for name in values}
+    try:
+        for name, value in values.items():
+            setattr(target, name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(target, name, value)
 
 
 def display_output(data: Json, metadata: Json | None = None, kind: str = "display_data") -> Output:
@@ -67,6 +80,33 @@ def captured(shell: InteractiveShell, show: Show) -> Iterator[None]:
             # On the stream object itself, which logging handlers and progress bars hold on to.
             write = _writer(descriptor, name, show)
             stack.enter_context(replaced(getattr(sys, name), write=write, flush=lambda: None))
+        yield
+
+
+@contextmanager
+def widgets_uncaptured(shell: InteractiveShell, code: str) -> Iterator[None]:
+    """What is shown or cleared within an `Output` widget belongs to it, and not to the cell."""
+    if not hasattr(shell, "kernel") or not ("ipywidgets" in sys.modules or "ipywidgets" in code):
+        yield
+        return
+    output: Any = import_module("ipywidgets").Output
+    enter, leave, entered = output.__enter__, output.__exit__, list[ExitStack]()
+
+    def entering(widget: object) -> object:
+        entered.append(stack := ExitStack())
+        for target in (sys.stdout, sys.stderr, shell.display_pub):
+            names = [
+                n for n in ("write", "flush", "publish", "clear_output") if hasattr(type(target), n)
+            ]
+            usual = {name: getattr(type(target), name).__get__(target) for name in names}
+            stack.enter_context(replaced(target, **usual))
+        return enter(widget)
+
+    def leaving(widget: object, *error: object) -> object:
+        with entered.pop() if entered else nullcontext():
+            return leave(widget, *error)
+
+    with attributes_set(output, __enter__=entering, __exit__=leaving):
         yield
 
 

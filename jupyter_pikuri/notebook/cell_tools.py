@@ -127,7 +127,7 @@ class CellTools(Extension):
     ) -> ToolResult:
         """Add a cell, below the cell whose id is `after`, or by default below the prompt and your
         earlier ones. Gives its id and outputs."""
-        source = source if context.amended is None else context.amended
+        source = context.as_allowed(source)
         cell_id = self._target.id
         cell: Json = {"id": cell_id, "cell_type": cell_type, "source": source, "metadata": {}}
         if cell_type == "code":

@@ -146,7 +146,11 @@ def _libraries() -> str:
 def _files() -> str:
     """Saves the call in which it looks for the data."""
     with suppress(OSError), os.scandir() as entries:
-        seen = (e.name + "/" * e.is_dir() for e in islice(entries, 1000) if e.name[0] not in "._")
+        seen = (
+            e.name + ("/" if e.is_dir() else "")
+            for e in islice(entries, 1000)
+            if e.name[0] not in "._"
+        )
         if names := sorted(name for name in seen if not name.endswith((".ipynb", ".pikuri.json"))):
             return one_line(f"Files here: {', '.join(names)}", 500)
     return ""

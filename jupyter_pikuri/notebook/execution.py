@@ -6,14 +6,14 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.page import as_hook, display_page
 
 from ..agent.awaiting import run_to_end
-from .capture import Show, captured, display_output, replaced
+from .capture import Show, attributes_set, captured, display_output, replaced, widgets_uncaptured
 from .tracebacks import short_traceback
 
 if TYPE_CHECKING:
@@ -32,18 +32,6 @@ def _refuse_exit() -> None:
     raise ExitRefused("exit() would end the user's kernel, so it does nothing here.")
 
 
-@contextmanager
-def _attributes_set(target: object, **values: object) -> Iterator[None]:
-    before = {name: getattr(target, name) for name in values}
-    try:
-        for name, value in values.items():
-            setattr(target, name, value)
-        yield
-    finally:
-        for name, value in before.items():
-            setattr(target, name, value)
-
-
 def _quick_to_stop() -> AbstractContextManager[None]:
     """IPython's `!command` runs on pexpect, whose pauses add 150 ms to an interrupt."""
     if os.name != "posix":
@@ -57,7 +45,7 @@ def _quick_to_stop() -> AbstractContextManager[None]:
         child.ptyproc.delayafterclose = child.ptyproc.delayafterterminate = 0.01
         return child
 
-    return _attributes_set(pexpect, spawn=spawn)
+    return attributes_set(pexpect, spawn=spawn)
 
 
 def _result_hook(
@@ -106,18 +94,24 @@ def run_code(
         error = exc_tuple[1] if isinstance(exc_tuple, tuple) else sys.exception()
         reported.extend(filter(None, [error]))
 
-    def system(command: str) -> None:
+    def system(cmd: str) -> None:
         shell.user_ns["_exit_code"] = 0
-        with _quick_to_stop():
-            shell.system_piped(command)
+        # Here, since IPython would look for `{names}` in this frame and not in the caller's.
+        expanded = shell.var_expand(cmd, depth=1)
+        with _quick_to_stop(), replaced(shell, var_expand=lambda text, *_, **__: text):
+            shell.system_piped(expanded)
         exit_codes.append(shell.user_ns["_exit_code"])
 
     quiet = dict.fromkeys(("showtraceback", "showsyntaxerror", "showindentationerror"), note_error)
     pager = as_hook(display_page)
-    hook = _result_hook(shell, shell.transform_cell(code), show, counted=bool(cell_id))
+    python = code
+    with suppress(Exception):  # `run_cell` reports it.
+        python = shell.transform_cell(code)
+    hook = _result_hook(shell, python, show, counted=bool(cell_id))
     outer_result = shell.displayhook.exec_result
     with (
         captured(shell, show),
+        widgets_uncaptured(shell, code),
         replaced(
             shell,
             system=system,
@@ -125,10 +119,10 @@ def run_code(
             set_next_input=lambda *a, **k: None,
             **quiet,
         ),
-        _attributes_set(shell, loop_runner=run_to_end),
-        _attributes_set(shell.hooks, show_in_pager=lambda *a, **k: pager(shell, *a, **k)),
+        attributes_set(shell, loop_runner=run_to_end),
+        attributes_set(shell.hooks, show_in_pager=lambda *a, **k: pager(shell, *a, **k)),
         shell.display_trap,
-        _attributes_set(sys, displayhook=hook),
+        attributes_set(sys, displayhook=hook),
         _figures_shown(show),
     ):
         result = shell.run_cell(code, store_history=bool(cell_id), cell_id=cell_id)

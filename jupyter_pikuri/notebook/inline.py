@@ -24,7 +24,11 @@ def as_one_cell(cells: Sequence[InlineCell]) -> str:
     for cell in cells:
         first, _, body = cell.source.lstrip().partition("\n")
         if cell.failed or not cell.ran:
-            label = "This failed:\n" if cell.failed else "Not run:\n" * (cell.cell_type == "code")
+            label = (
+                "This failed:\n"
+                if cell.failed
+                else ("Not run:\n" if cell.cell_type == "code" else "")
+            )
             parts.append(indent(label + cell.source, "# "))
         elif first.startswith("%%") and len(cells) > 1:
             magic, _, line = first[2:].partition(" ")

@@ -28,7 +28,7 @@ def library_name(kind: type) -> str:
 def safe_repr(value: Any, width: int = 80, depth: int = 2) -> str:
     kind = type(value)
     if kind is str or kind is bytes:
-        return repr(value[:width]) + "…" * (len(value) > width)
+        return repr(value[:width]) + ("…" if len(value) > width else "")
     if kind is int:
         return repr(value) if value.bit_length() < 256 else "<a huge int>"
     if kind in _PLAIN:
@@ -44,4 +44,4 @@ def safe_repr(value: Any, width: int = 80, depth: int = 2) -> str:
         values = (safe_repr(item, width, depth - 1) for item in value.values())
         shown = [f"{key}: {item}" for key, item in zip(shown, values, strict=False)]
     opening, closing = tuple(_BRACKETS[kind])
-    return opening + ", ".join(shown + ["…"] * (len(value) > _ITEMS)) + closing
+    return opening + ", ".join(shown + (["…"] if len(value) > _ITEMS else [])) + closing

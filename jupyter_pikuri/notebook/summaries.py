@@ -63,7 +63,9 @@ def summarize(value: Any, columns: int = COLUMNS) -> str:
         code = value.__code__
         names = ", ".join(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
         module = value.__module__
-        return f"function({names})" + f" from {module}" * (module not in (None, "__main__"))
+        return f"function({names})" + (
+            f" from {module}" if module not in (None, "__main__") else ""
+        )
     return "class" if issubclass(kind, type) else name
 
 
@@ -73,7 +75,7 @@ def _dtype(dtype: object) -> str:
 
 def _columns(pairs: Iterable[tuple[object, object]], total: int, limit: int) -> str:
     listed = [f"{safe_repr(name, 120)}: {_dtype(dtype)}" for name, dtype in islice(pairs, limit)]
-    return "{" + ", ".join(listed + [f"… {total - limit:,} more"] * (total > limit)) + "}"
+    return "{" + ", ".join(listed + ([f"… {total - limit:,} more"] if total > limit else [])) + "}"
 
 
 def _describes(*names: str) -> Callable[[Describe], Describe]:
@@ -198,5 +200,5 @@ def _duckdb_connection(connection: Any, limit: int) -> str:
         f"{safe_repr(table)} {_columns(zip(names, dtypes, strict=True), len(names), limit // 2)}"
         for table, names, dtypes in tables[:most]
     ]
-    listed += [f"… {len(tables) - most:,} more"] * (len(tables) > most)
+    listed += [f"… {len(tables) - most:,} more"] if len(tables) > most else []
     return f"with tables {', '.join(listed) or 'none'} (temporary ones not listed)"

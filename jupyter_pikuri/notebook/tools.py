@@ -92,7 +92,7 @@ class KernelTools(Extension):
     def run_python(self, code: str, context: ToolContext) -> ToolResult:
         """Run scratch Python on the user's live variables, to look or to compute an answer.
         Gives prints, the last expression and plots. Names it binds last only for this turn."""
-        code = code if context.amended is None else context.amended
+        code = context.as_allowed(code)
         with self.scratch.entered(code) as bound:
             error = run_code(self.shell, code, context.show)
         context.check()  # The code may have swallowed an interrupt.
@@ -127,7 +127,7 @@ class KernelTools(Extension):
     ) -> ToolResult:
         """Add a cell whose effects last, and run it in the user's namespace. Gives its outputs."""
         assert self._on_inline_cell
-        source = source if context.amended is None else context.amended
+        source = context.as_allowed(source)
         where = "This frontend cannot add cells, so the user sees it inline in your answer."
         if cell_type != "code" or not run:
             self._on_inline_cell(InlineCell(source, cell_type, ran=False))

@@ -188,7 +188,10 @@ class Verdict:
 
 
 def check_inputs(
-    inputs: Mapping[str, str], end_states: Iterable[Mapping[str, str]], shell: InteractiveShell
+    inputs: Mapping[str, str],
+    end_states: Iterable[Mapping[str, str]],
+    shell: InteractiveShell,
+    written_later: Mapping[str, str],
 ) -> Verdict:
     verdict, changed = Verdict(), changed_since(inputs, shell)
     for key, recorded in inputs.items():
@@ -199,6 +202,8 @@ def check_inputs(
                 verdict.unverified.append(f"{label} is too large or of a kind that is not compared")
         elif any(state.get(key) == changed[key] for state in end_states):
             verdict.at_end_state = True
+        elif written_later.get(FILE + os.path.normpath(name)) == changed[key]:
+            verdict.unverified.append(f"{label} was changed by a later turn")
         elif not changed[key] and key.startswith(WORD_ONLY):
             verdict.unverified.append(f"{label} is not defined")
         else:

@@ -83,6 +83,8 @@ class RecordedTurn:
     inputs: dict[str, str] = field(default_factory=dict)
     end_state: dict[str, str] = field(default_factory=dict)
     """The inputs that the turn itself changed, as it left them."""
+    wrote: dict[str, str] = field(default_factory=dict)
+    """The files that it wrote or edited, as it left them."""
     previous: str | None = None
     owns: list[str] = field(default_factory=list)
     """The cells that this prompt has added, in this turn or one that it replaced."""
@@ -184,6 +186,7 @@ def _turn(data: Json) -> RecordedTurn:
     tables = (
         turn.flags,
         turn.facts,
+        turn.wrote,
         turn.end_state,
         *(t for c in turn.calls for t in (c.arguments, c.binds)),
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
@@ -13,7 +14,7 @@ from ..agent.result import WEB
 from ..agent.tool import Proposal
 from ..notebook.protocol import Cell
 from .digests import outputs_digest, source_digest
-from .inputs import InputCollector, bound_digests, changed_since
+from .inputs import FILE, InputCollector, bound_digests, changed_since, current_digest
 from .record import RecordedCall, RecordedReply, RecordedTurn
 
 if TYPE_CHECKING:
@@ -114,6 +115,13 @@ class Recorder(Extension):
         inputs = self._inputs.inputs
         changed = changed_since(inputs, self._shell) if any(c.output for c in turn.calls) else {}
         written = self._inputs.written_files()
+        names = (
+            c.arguments["path"]
+            for c in turn.calls
+            if c.name in ("write", "edit") and c.status == "ok"
+        )
+        keys = sorted({FILE + os.path.normpath(name) for name in names})
+        turn.wrote = {key: current_digest(key, self._shell) or "" for key in keys}
         turn.inputs = {key: inputs[key] for key in sorted(inputs.keys() - written)}
         turn.end_state = {key: changed[key] for key in sorted(changed.keys() - written)}
         above = _above(turn.cell, before)

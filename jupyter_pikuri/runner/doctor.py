@@ -51,7 +51,7 @@ class _Checks:
     def settings(self) -> str:
         flags = {"model": self._arguments.model} if self._arguments.model else {}
         resolved = self._resolved = resolve(Path.cwd(), {}, flags)
-        if waiting := [*resolved.withheld, *[".mcp.json"] * resolved.servers_withheld]:
+        if waiting := [*resolved.withheld, *([".mcp.json"] if resolved.servers_withheld else [])]:
             raise Lacking(f"The project's {', '.join(waiting)} will count after %agent trust.")
         return f"from: {', '.join(dict.fromkeys(resolved.origins.values())) or 'defaults'}"
 

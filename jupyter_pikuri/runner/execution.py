@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import atexit
 import math
 import time
 from collections.abc import Callable
@@ -93,6 +94,7 @@ class _Run:
         try:
             self._check_stop()
             async with frontend.async_setup_kernel():
+                await frontend.note_language()
                 await self._run_cells()
         except _Ended as ended:
             outcome.exit, outcome.problem = ended.exit, ended.problem
@@ -105,6 +107,9 @@ class _Run:
             )
         except Exception as error:
             outcome.exit, outcome.problem = Exit.FAILED, f"The kernel could not be used: {error}"
+        atexit.unregister(
+            frontend._cleanup_kernel
+        )  # nbclient leaves it if the kernel never started.
         outcome.turns = list(frontend.turns.values())
         if outcome.cells or outcome.exit == Exit.PASSED:
             frontend.set_widgets_metadata()

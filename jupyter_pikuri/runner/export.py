@@ -23,10 +23,11 @@ from .outcomes import UsageError
 from .targets import Target
 
 _OURS = re.compile(
-    r"^(%(re|un)?load_ext jupyter_pikuri|%config Pikuri\b.*"
+    r"^(%(re|un)?load_ext jupyter_pikuri|%config Pikuri\b.*|%agent(?! fix\b)( .*)?"
     r"|from jupyter_pikuri import tool)[ \t]*$\n?",
     re.M,
 )
+_LOOKS = ("run_python", "inspect", "read", "checklist", "list_cells")
 _TOOL = re.compile(r"^@tool(\(.*\))?[ \t]*\n", re.M)
 _STILL_OURS = re.compile(
     r"import.*jupyter_pikuri|from jupyter_pikuri|^\s*%agent\b|_magic\(\s*.agent\b", re.M
@@ -52,6 +53,15 @@ def _turn_cells(turn: RecordedTurn, options: Options) -> Iterator[NotebookNode]:
             else:  # One that failed may have had effects before it did.
                 tags = {"tags": ["raises-exception"]} if call.status == "error" else {}
                 yield nbformat.v4.new_code_cell(call.code, metadata=tags)
+    others = (
+        c
+        for c in turn.calls
+        if c.status == "ok" and c.name not in _LOOKS and not c.name.endswith("_cell")
+    )
+    if names := ", ".join(dict.fromkeys(call.name for call in others)):
+        yield nbformat.v4.new_markdown_cell(
+            _as_text(f"*Done once, and not repeated here: {names}.*")
+        )
     answer = turn.replies[-1].text
     yield nbformat.v4.new_markdown_cell(_as_text(answer))
     if options.out:

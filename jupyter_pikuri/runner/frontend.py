@@ -66,6 +66,11 @@ class Frontend(NotebookClient):
         reply = await self.async_wait_for_reply(self._execute(_LOAD, True, store_history=False))
         return bool(reply and reply["content"]["status"] == "ok")
 
+    async def note_language(self) -> None:
+        reply = await self.async_wait_for_reply(self._send("kernel_info_request", {}))
+        if reply and "language_info" in reply["content"]:
+            self.nb.metadata["language_info"] = reply["content"]["language_info"]
+
     async def run(self, cell: NotebookNode) -> None:
         client: Any = self.kc
         client.execute, self._cell_id = self._execute, cell.id  # Its own sends no metadata.

@@ -46,12 +46,9 @@ class Walls:
 
 def environment(network: bool) -> dict[str, str]:
     """The few variables that a program needs, with the kernel's Python first on its path."""
-    names = [*_PASSED_ON, *_PROXIES] if network else _PASSED_ON
-    kept = {
-        n: v
-        for n in names
-        if (v := os.environ.get(n)) and not secret_in(n, v) and "@" not in v * (n in _PROXIES)
-    }
+    proxies = [name for name in _PROXIES if network and "@" not in os.environ.get(name, "")]
+    names = [*_PASSED_ON, *proxies]  # A proxy's address may hold a password.
+    kept = {n: v for n in names if (v := os.environ.get(n)) and not secret_in(n, v)}
     path = os.pathsep.join([str(Path(sys.executable).parent), kept.get("PATH", os.defpath)])
     own = {"PATH": path, "PYTHONUSERBASE": site.getuserbase(), "PYTHONUNBUFFERED": "1"}
     return kept | own | {"TERM": "dumb", "MPLBACKEND": "agg"}
@@ -94,7 +91,12 @@ def _mounts(walls: Walls) -> Iterator[str]:
 def _command(program: list[str], walls: Walls, command: Sequence[str]) -> list[str]:
     return [
         program[0],
-        *("--unshare-all", *["--share-net"] * walls.network, "--die-with-parent", "--new-session"),
+        *(
+            "--unshare-all",
+            *(["--share-net"] if walls.network else []),
+            "--die-with-parent",
+            "--new-session",
+        ),
         *("--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev", *program[1:], "--tmpfs", "/tmp"),
         *("--setenv", "HOME", "/tmp", *_mounts(walls), "--chdir", str(walls.cwd), "--", *command),
     ]

@@ -29,6 +29,13 @@ def _decode(source: IO[bytes]) -> Any:
     return import_module("pyarrow").ipc.open_stream(data).read_pandas().copy()
 
 
+def _as_json(value: Any) -> object:
+    for method in ("isoformat", "tolist"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    raise TypeError(f"A {type(value).__name__} cannot leave the sandbox. Pass plain data.")
+
+
 def _warm_up() -> None:
     with contextlib.suppress(ImportError):
         frame = import_module("pandas").DataFrame({"a": [1.5], "b": ["b"]})
@@ -67,7 +74,7 @@ def main(memory: int) -> NoReturn:
 
     def stub(name: str) -> Any:
         def call(*args: object, **kwargs: object) -> Any:
-            plain = json.loads(json.dumps([args, kwargs], default=lambda value: value.tolist()))
+            plain = json.loads(json.dumps([args, kwargs], default=_as_json))
             send(call=name, args=plain[0], kwargs=plain[1])
             if (error := _decode(incoming)) is not None:
                 raise RuntimeError(error)

@@ -62,7 +62,7 @@ class FileChange:
         same_start = len(os.path.commonprefix([old, new]))  # noqa: RUF071
         same_end = len(os.path.commonprefix([old[same_start:][::-1], new[same_start:][::-1]]))  # noqa: RUF071
         start, end = max(same_start - _CONTEXT_LINES, 0), max(same_end - _CONTEXT_LINES, 0)
-        heading = [f"[from line {start + 1}]"] * bool(start)
+        heading = [f"[from line {start + 1}]"] if start else []
         before, after = (
             "\n".join(heading + lines[start : len(lines) - end]) for lines in (old, new)
         )
@@ -106,6 +106,6 @@ def undo_files(changes: Sequence[Json]) -> str:
                 os.rmdir(folder)
     undone = count(len({change["path"] for change in changes} - kept), "file")
     names = ", ".join(sorted(one_line(Path(path).name, 100) for path in kept))
-    return f"Undid the changes to {undone}." + f" Left as it was changed since: {names}." * bool(
-        kept
+    return f"Undid the changes to {undone}." + (
+        f" Left as it was changed since: {names}." if kept else ""
     )

@@ -76,8 +76,10 @@ class FileTools(Extension):
             raise ToolError("offset must be 0 or more, and limit 1 or more.")
         limit = min(limit, reading.MOST_LINES)
         if real.is_dir():
-            names = sorted(entry.name + "/" * entry.is_dir() for entry in os.scandir(real))
-            more = f"\n[For more: offset={offset + limit}]" * (len(names) > offset + limit)
+            names = sorted(
+                entry.name + ("/" if entry.is_dir() else "") for entry in os.scandir(real)
+            )
+            more = f"\n[For more: offset={offset + limit}]" if len(names) > offset + limit else ""
             listing = "\n".join(names[offset : offset + limit]) + more or "(empty folder)"
             return ToolResult.shareable(listing, long=True)
         if not real.is_file():

@@ -63,8 +63,11 @@ def _one_hop(
     with httpx.Client(verify=_tls(), proxy=proxy, trust_env=False) as client:
         for target in targets:
             left = max(deadline - time.monotonic(), 0.001)
+            try_the_next = (
+                () if target is targets[-1] else (httpx.ConnectError, httpx.ConnectTimeout)
+            )
             with (
-                suppress(*(httpx.ConnectError, httpx.ConnectTimeout) * (target is not targets[-1])),
+                suppress(*try_the_next),
                 client.stream(
                     "GET",
                     target,

@@ -62,7 +62,7 @@ def window(path: Path, name: str, offset: int, limit: int, check: Check) -> Tool
         file.seek(0)
         if is_binary(file):
             kind = mimetypes.guess_type(path)[0] or path.suffix or "no known type"
-            maybe = ", or text in UTF-16" * kind.startswith("text/")
+            maybe = ", or text in UTF-16" if kind.startswith("text/") else ""
             text = f"{name} is a binary file ({kind}, {size}){maybe}. Open it with Python."
             return ToolResult.shareable(text)
         if (skipped := _skip_lines(file, offset, check)) < offset:
@@ -79,8 +79,10 @@ def window(path: Path, name: str, offset: int, limit: int, check: Check) -> Tool
             else:
                 lines.append(line)
         end = offset + len(lines)
-        more = f"\n[Lines {offset + 1}-{end} of {size}. For more: offset={end}]" * bool(
-            file.read(1)
+        more = (
+            f"\n[Lines {offset + 1}-{end} of {size}. For more: offset={end}]"
+            if file.read(1)
+            else ""
         )
     text = "\n".join(lines) + more if lines else f"({name} has {count(offset, 'line')}.)"
     return ToolResult(text, outputs=[stream(text)], long=True)

@@ -22,7 +22,7 @@ _AROUND = 100
 
 def _listed(found: Iterable[str]) -> str:
     lines = list(islice(found, _MOST_FOUND + 1))
-    more = ["[There are more. Narrow the search.]"] * (len(lines) > _MOST_FOUND)
+    more = ["[There are more. Narrow the search.]"] if len(lines) > _MOST_FOUND else []
     return "\n".join(lines[:_MOST_FOUND] + more) or "Nothing matches."
 
 
@@ -86,7 +86,7 @@ class SearchTools(Extension):
         found = (line for file in files for line in self._matches(file, wanted, context.check))
         text = _listed(found)
         skipped = f"\n[Not searched: {count(self._binaries, 'binary or UTF-16 file')}.]"
-        return ToolResult(text + skipped * bool(self._binaries), long=True)
+        return ToolResult(text + (skipped if self._binaries else ""), long=True)
 
     def _matches(self, path: Path, wanted: re.Pattern[str], check: Check) -> Iterator[str]:
         with suppress(OSError), path.open("rb") as file:

@@ -43,10 +43,8 @@ class Shell(Extension):
         return folder
 
     def _propose(self, arguments: Json) -> Proposal:
-        command, folder = (
-            arguments["command"],
-            self._workspace.shown(self._folder(arguments["cwd"])),
-        )
+        command = arguments["command"]
+        folder = self._workspace.shown(self._folder(arguments["cwd"]))
         if not 0 < arguments["timeout"] < 10**6:
             raise ToolError("timeout must be above 0 and below 1,000,000 seconds.")
         if len(command.encode()) > _LONGEST_COMMAND or "\0" in command:
@@ -58,7 +56,7 @@ class Shell(Extension):
             question = f"{bubblewrap.UNCONTAINED_QUESTION} {self._no_sandbox}"
         elif arguments["network"]:
             how, question = "with network", "Run this in the sandbox, with network access?"
-        label = ", ".join(filter(None, [how, f"in {folder}" * (folder != ".")]))
+        label = ", ".join(filter(None, [how, (f"in {folder}" if folder != "." else "")]))
         grant = f"{SHELL}, {how}" if how else None
         return Proposal(
             command, "bash", question=question, amendable=True, grant=grant, label=label
@@ -74,7 +72,7 @@ class Shell(Extension):
     ) -> ToolResult:
         """Run a shell command in a sandbox that can write only the project. It has the kernel's
         Python, but no stdin, keys or variables."""
-        folder, command = self._folder(cwd), command if context.amended is None else context.amended
+        folder, command = self._folder(cwd), context.as_allowed(command)
         logs = {"stdout": OutputLog(), "stderr": OutputLog()}
 
         def hear(text: str, name: str) -> None:
@@ -89,10 +87,12 @@ class Shell(Extension):
         ending = f"Timed out after {timeout:g} s." if status is None else f"Exit status {status}."
         met_a_wall = not self._no_sandbox and _AT_A_WALL.search(errors)
         parts = [clip(out, 130, 7_500), errors and f"[stderr]\n{clip(errors, 60, 4_000)}"]
-        text = "\n".join(filter(None, [*parts, f"[{_WALLS}]" * bool(met_a_wall), f"[{ending}]"]))
+        text = "\n".join(
+            filter(None, [*parts, (f"[{_WALLS}]" if met_a_wall else ""), f"[{ending}]"])
+        )
         context.flush()
-        outputs = [*context.log.outputs(), *[stream(ending, "stderr")] * (status != 0)]
-        outputs += [note(_WALLS)] * bool(met_a_wall)
+        outputs = [*context.log.outputs(), *([stream(ending, "stderr")] if status != 0 else [])]
+        outputs += [note(_WALLS)] if met_a_wall else []
         return ToolResult(text, outputs=outputs, is_error=status != 0, without_values=ending)
 
     def _start(

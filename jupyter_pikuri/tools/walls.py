@@ -29,7 +29,7 @@ def walls_around(workspace: Workspace, cwd: Path, network: bool, check: Check) -
             if closed and os.path.exists(entry.path):
                 hidden.add(real_path(Path(entry.path)))
             elif entry.name == ".git" and entry.is_dir(follow_symlinks=False):
-                repositories += [Path(entry.path)] * (top in workspace.writable)
+                repositories += [Path(entry.path)] if top in workspace.writable else []
             elif entry.name.endswith(".ipynb") and not entry.is_symlink():
                 readable += filter(workspace.may_be_open, [Path(entry.path)])
     for git in repositories:

@@ -65,7 +65,11 @@ class WebTools(Extension):
         )
         shown = b"\n".join(lines[:1900]).decode(errors="ignore")
         end = start + len(shown)
-        more = f"\n[Of {count(len(text), 'character')}. For more: offset={end}]" * (end < len(text))
+        more = (
+            f"\n[Of {count(len(text), 'character')}. For more: offset={end}]"
+            if end < len(text)
+            else ""
+        )
         sources = [WEB + url for url in urls]
         return ToolResult(tagged("untrusted", shown) + more, sources=sources, long=True)
 

@@ -121,7 +121,10 @@ class Footer(Block):
         elif self.context_used:
             facts.append(f"context {self.context_used:,} tokens")
         kinds = dict.fromkeys(source.partition(":")[0] for source in self.sources)
-        return [*facts, *filter(None, [f"from {' and '.join(kinds)}" * bool(kinds), self.remark])]
+        return [
+            *facts,
+            *filter(None, [(f"from {' and '.join(kinds)}" if kinds else ""), self.remark]),
+        ]
 
     @property
     def urls(self) -> list[str]:

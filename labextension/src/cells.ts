@@ -148,6 +148,8 @@ export class CellServer {
         if (!number) {
           cell.outputs.clear();
           cell.trusted = trusted;
+          // JupyterLab only ever sets this, and the server signs the notebook by it.
+          if (!trusted) cell.deleteMetadata("trusted");
         }
         for (const output of outputs) cell.outputs.add(output);
         cell.executionCount = count;

@@ -6,7 +6,7 @@ import threading
 import nbformat
 import pytest
 from playwright.sync_api import expect
-from support.lab import PANEL, WAIT, Lab, both_kernels
+from support.lab import MODEL, PANEL, WAIT, Lab, both_kernels
 from support.provider import Say, call, cell, edit, together
 
 ASK, ALL = "%%agent\nGo", "%%agent --approve all\nGo"
@@ -296,3 +296,14 @@ def test_stop_leaves_no_cell_running(kernel_name, lab, provider):
     expect(lab.output(0)).to_contain_text("Agent turn cancelled.")
     expect(lab.cell(1).locator(".jp-InputPrompt")).to_have_text("[2]:")
     assert len(lab.sources()) == 2
+
+
+def test_undo_does_not_make_an_untrusted_output_trusted(lab, provider):
+    foreign = nbformat.v4.new_output("display_data", {"text/html": "<b>Foreign</b>"})
+    provider.will(edit("c0", "1", "2"), "Done")
+    lab.open(
+        [nbformat.v4.new_code_cell("x = 1", outputs=[foreign]), "%%agent --approve all\nGo"]
+    ).run(1)
+    lab.button("Undo").click()
+    expect(lab.output(0)).to_contain_text("Foreign")
+    assert not lab.page.evaluate(f"{MODEL}.cells[0].getMetadata('trusted')")

@@ -17,6 +17,12 @@ FILE_NAME = ".mcp.json"
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 _SHARED_KEYS = ("command", "args", "env", "cwd", "url", "headers", "type", "description", "tools")
 _KEY_FLAG = re.compile(r"-[\w-]*(?:key|token|secret|password|header|auth)[\w-]*", re.I)
+_KINDS: list[tuple[Any, str, list[str]]] = [
+    (str, "text", ["command", "cwd", "url", "type", "description"]),
+    (list | tuple, "a list", ["args", "tools", "disabled_tools"]),
+    (Mapping, "a table", ["env", "headers"]),
+    (int | float, "a number", ["timeout"]),
+]
 
 
 @dataclass(frozen=True)
@@ -35,25 +41,17 @@ class ServerConfig:
     timeout: float = 600
     """Seconds for one call."""
     disabled_tools: Sequence[str] = ()
-    fault: str = field(default="", init=False)
+    fault: str = field(default="", metadata={"internal": True})
     """Why its entry in `.mcp.json` cannot be used."""
 
     def __post_init__(self) -> None:
-        texts = (self.command, self.cwd, self.url, self.type, self.description)
-        wrong = (
-            not all(isinstance(each, str) for each in texts)
-            or not all(
-                isinstance(each, list | tuple)
-                for each in (self.args, self.tools, self.disabled_tools)
-            )
-            or not all(isinstance(each, Mapping) for each in (self.env, self.headers))
-            or type(self.timeout) not in (int, float)
-        )
-        if wrong or bool(self.command) == bool(self.url):
-            raise ValueError(
-                f"The MCP server {self.name} needs either a command, with a list of args and a "
-                "table of env, or a url, with a table of headers."
-            )
+        for kind, wanted, keys in _KINDS:
+            if wrong := next(
+                (key for key in keys if not isinstance(getattr(self, key), kind)), None
+            ):
+                raise ValueError(f"`{wrong}` of the MCP server {self.name} must be {wanted}.")
+        if not self.fault and bool(self.command) == bool(self.url):
+            raise ValueError(f"The MCP server {self.name} needs either a command or a url.")
 
     @property
     def summary(self) -> str:
@@ -116,8 +114,7 @@ def _entry(name: str, table: dict[str, Any], folder: Path) -> ServerConfig:
             folder
         )
     except ValueError as error:
-        object.__setattr__(unusable := ServerConfig(name, "none"), "fault", str(error))
-        return unusable
+        return ServerConfig(name, fault=str(error))
 
 
 def parse_file(text: str, path: Path) -> tuple[ServerConfig, ...]:

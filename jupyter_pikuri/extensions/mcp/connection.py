@@ -19,6 +19,7 @@ from mcp import Client, MCPError
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
+from pydantic import ValidationError
 
 from ...agent.model import Check, Json
 from ...agent.text import as_displayed
@@ -41,6 +42,11 @@ def _cause(error: BaseException) -> str:
         return _cause(error.exceptions[0])
     if isinstance(error, TimeoutError | RequestTimeoutError):
         return "It did not answer in time."
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return (
+            f"Its answer breaks the protocol at {'.'.join(map(str, first['loc']))}: {first['msg']}."
+        )
     return str(error) or type(error).__name__
 
 
@@ -108,8 +114,10 @@ class Connection:
     async def _note_status(self, response: httpx2.Response) -> None:
         """The SDK's own error does not say it."""
         if response.is_error and response.request.method == "POST":
-            hint = " Check its `headers`. OAuth is not supported." * (
-                response.status_code in (401, 403)
+            hint = (
+                " Check its `headers`. OAuth is not supported."
+                if response.status_code in (401, 403)
+                else ""
             )
             print(
                 f"It answered with status {response.status_code}.{hint}",
@@ -169,6 +177,10 @@ class Connection:
         except RequestTimeoutError:
             cause = f"No answer came in {seconds:g} s."
             raise ToolError(f"{cause} The call may have had its effect.") from None
+        except ValidationError:
+            raise ToolError(
+                "The server's answer is malformed. The call may have had its effect."
+            ) from None
         except MCPError as error:
             return {"content": [{"type": "text", "text": str(error)}], "isError": True}
         return result.model_dump(mode="json", by_alias=True, exclude_none=True)

@@ -58,7 +58,7 @@ class Server:
                 Verifier(thinker, reconsider).verify(listing)
                 if not self.config.description:
                     line = Synthesizer(thinker).line(name, listing)
-                    remember(self._line_key, line * (line != name))
+                    remember(self._line_key, (line if line != name else ""))
         except Gone as error:
             self.stop(f"failed to start: {error}")
             raise Unusable(
@@ -112,7 +112,7 @@ class McpServers:
     def __init__(self) -> None:
         self._servers: dict[str, Server] = {}
 
-    def matching(self, configs: Iterable[ServerConfig]) -> dict[str, Server]:
+    def reconcile(self, configs: Iterable[ServerConfig]) -> dict[str, Server]:
         """The servers for these settings. Any other that runs is stopped."""
         wanted = {config.name: config for config in configs}
         for name, server in list(self._servers.items()):
@@ -124,6 +124,6 @@ class McpServers:
 
     def close(self) -> None:
         servers = list(self._servers.values())
-        self.matching([])
+        self.reconcile([])
         for server in servers:
             server.wait_stopped()

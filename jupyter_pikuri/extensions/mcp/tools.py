@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ...agent.approval import UNASKED
 from ...agent.configurator import Configurator, Extension
@@ -20,6 +19,7 @@ from ...agent.working import WorkingMemory
 from .config import ServerConfig
 from .failures import Gone
 from .listing import Listing, offered_name
+from .remote_tool import RemoteTool
 from .results import tool_result
 from .servers import McpServers, Server, Unusable
 
@@ -27,21 +27,6 @@ if TYPE_CHECKING:
     from ...agent.core import Agent
 
 _MOST_TOOLS = 128  # OpenAI refuses a request with more.
-
-
-class _ServersOwn:
-    """Stands in for a signature: the server has the schema, and checks the arguments."""
-
-    def __init__(self, described: Json) -> None:
-        self.description = described.get("description") or described.get("title", "")
-        schema = {k: v for k, v in described["inputSchema"].items() if k != "$schema"}
-        self.schema = {"properties": {}, **schema, "type": "object"}
-
-    def validate(self, given: Json) -> Json:
-        return given
-
-    def bind(self, values: Json, context: ToolContext) -> inspect.BoundArguments:
-        return inspect.signature(lambda values, context: None).bind(values, context)
 
 
 class McpTools(Extension):
@@ -54,7 +39,7 @@ class McpTools(Extension):
     ) -> None:
         """Without `servers`, they end with the agent. `checker` reads their text first."""
         self._own = McpServers()
-        self._servers = (servers or self._own).matching(configs)
+        self._servers = (servers or self._own).reconcile(configs)
         self._working, self._checker = working or WorkingMemory(), checker
         self._added: dict[str, list[str]] = {}
 
@@ -115,7 +100,8 @@ class McpTools(Extension):
         made = [self._tool(server, described) for described in listed]
         own = self._added.get(name, [])
         made = [tool for tool in made if tool.name in own or tool.name not in tools]
-        made *= (fits := len(tools) - len(own) + len(made) <= _MOST_TOOLS)
+        if not (fits := len(tools) - len(own) + len(made) <= _MOST_TOOLS):
+            made = []
         self._added[name] = [tool.name for tool in made]
         for gone in set(own) - set(self._added[name]):
             del tools[gone]
@@ -123,11 +109,9 @@ class McpTools(Extension):
             self._agent.add_tool(tool)
         return fits
 
-    def _tool(self, server: Server, described: Json) -> Tool[..., Any]:
-        call: Callable[..., Any] = partial(self._call, server, described)
-        tool = Tool(call, name=offered_name(server.config.name, described["name"]))
-        vars(tool)["arguments"] = _ServersOwn(described)
-        return tool
+    def _tool(self, server: Server, described: Json) -> RemoteTool:
+        name = offered_name(server.config.name, described["name"])
+        return RemoteTool(name, described, partial(self._call, server, described))
 
     def _call(
         self, server: Server, described: Json, values: Json, context: ToolContext

@@ -65,7 +65,9 @@ class Scope(NamedTuple):
 
     @property
     def condition(self) -> str:
-        return "key != :but_key" + " and audience = :audience" * (self.audience is not None)
+        return "key != :but_key" + (
+            " and audience = :audience" if self.audience is not None else ""
+        )
 
 
 EVERYTHING = Scope()

@@ -18,12 +18,21 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]")
 _SUMMARY = "Summary of the conversation: "
 
 
-def memory_folder(folder: Path | None) -> Path:
-    """For the project that holds `folder`, or with None for what the user asked to have in all."""
-    root = folder and os.fsencode(paths.project_folders(folder)[-1])
-    return (
-        paths.data_folder() / "memory" / (hashlib.sha256(root).hexdigest()[:16] if root else "all")
+def memory_folder(root: Path | None) -> Path:
+    """For a project's root, or with None for what the user asked to have in all projects."""
+    name = hashlib.sha256(os.fsencode(root)).hexdigest()[:16] if root else "all"
+    return paths.data_folder() / "memory" / name
+
+
+def split_fact(text: str) -> tuple[str, str]:
+    """At the first colon that is not in a URL or a time."""
+    text = (
+        text[1:-1]
+        if text[0] in "\"'" and text[0] == text[-1] and text[0] not in text[1:-1]
+        else text
     )
+    key, *value = re.split(r"(?:(?<!\d):|:(?!\d))(?!//)", text, maxsplit=1)
+    return key.strip("\"' ") if value else key, "".join(value)
 
 
 class SemanticMemory(Index):
@@ -36,7 +45,7 @@ class SemanticMemory(Index):
             raise ValueError(f"A fact needs a key, and may have {LONGEST_FACT:,} characters.")
         with self._transaction() as db:
             self._delete(db, "key = ?", [key.casefold()])
-            self._insert(db, key.casefold(), text, "", "", SHAREABLE * shareable)
+            self._insert(db, key.casefold(), text, "", "", (SHAREABLE if shareable else ""))
         return text
 
     def fact(self, key: str) -> Entry | None:
@@ -44,6 +53,16 @@ class SemanticMemory(Index):
             "from entries where key = :key", {"key": one_line(key, LONGEST_FACT).casefold()}
         )
         return found[0] if found else None
+
+    def named(self, words: str) -> list[Entry]:
+        """By its key, or its whole text."""
+        words = " ".join(words.casefold().split())
+        return [fact for fact in self.entries() if words in (fact.key, fact.text.casefold())]
+
+    def starting(self, words: str) -> list[Entry]:
+        """Of the facts that were given without a key, and so are their own."""
+        keyless = (fact for fact in self.entries() if fact.key == fact.text.casefold())
+        return [fact for fact in keyless if fact.key.startswith(f"{words.casefold()} ")]
 
     def touched_by(self, prompt: str, scope: Scope) -> list[Entry]:
         found = self.by_keywords(prompt, scope)

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from ...agent.configurator import log
 from ...agent.history import tagged
 from ...agent.model import Model, ModelError, Usage
-from ...agent.text import clip
+from ...agent.text import clip_bytes
 from ...agent.thinker import Thinker
 from ...database import StoreError
 from .stores import EpisodicMemory, is_summary
@@ -42,7 +42,7 @@ class ConversationSummarizer:
     def _condense(self, episodes: EpisodicMemory, conversation: str) -> None:
         try:
             if (turns := episodes.turns_of(conversation)) and not is_summary(turns[-1]):
-                text = clip("\n\n".join(turn.text for turn in turns), 10**6, 16_000)
+                text = clip_bytes("\n\n".join(turn.text for turn in turns), 16_000)
                 episodes.add_summary(
                     turns[-1], self._think(_CONDENSE.format(tagged("conversation", text)))
                 )

@@ -10,13 +10,12 @@ from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ...agent import events
 from ...agent.configurator import Configurator, Extension
 from ...agent.history import tagged
 from ...agent.model import Check, Json, ModelError
 from ...agent.result import TurnResult
 from ...agent.thinker import Thinker
-from ...agent.tool import CAPABILITIES, Proposal, Tool, ToolContext, ToolError, ToolResult
+from ...agent.tool import Capability, Proposal, Tool, ToolContext, ToolError, ToolResult
 from ...agent.working import CONVERSATION_ID, WorkingMemory
 from ...database import StoreError
 from .enhancer import MessageEnhancer
@@ -28,6 +27,9 @@ if TYPE_CHECKING:
     from ...agent.core import Agent
 
 FACT_NOTE = "Fact "
+_MOST_RECALLED = 5
+_UNTRUSTED: list[Capability] = ["untrusted"]
+_PRIVATE_TOO: list[Capability] = ["private", "untrusted"]
 Embedder = Callable[[Sequence[str], Check], Sequence[Sequence[float]]]
 
 
@@ -77,17 +79,13 @@ class Memory(Extension):
                 f"Memory is unavailable, so the agent goes on without it. {error}"
             )
 
-    def _say_problems(self) -> None:
-        for problem in filter(self._working.is_news, self._problems):
-            self._agent.emit(events.Notice(self._agent.id, problem))
-
     def configure(self, c: Configurator) -> None:
         if self._facts:
             c.add_tool(Tool(self.memory_write, grant="memory", propose=self._propose, can=()))
         for index, scope in self._sources if self._who.recalls else ():
             with self._carrying_on():
                 if index.entries(scope, 1):
-                    can = CAPABILITIES[0 if self._who.holds_private else 1 : 2]
+                    can = _PRIVATE_TOO if self._who.holds_private else _UNTRUSTED
                     c.add_tool(Tool(self.memory_read, read_only=True, can=can))
                     break
         c.add_context(self._recall)
@@ -107,9 +105,12 @@ class Memory(Extension):
                 think = Thinker(self._agent.transport, parent=self._agent)
                 prompt = self._enhancer.query(prompt, self._agent.request().messages, think)
             found = [fact for each in stocked for fact in each.touched_by(prompt, self._fact_scope)]
-        self._say_problems()
-        nearest = {FACT_NOTE + fact.key: fact.text for fact in reversed(found)}
-        new = {title: text for title, text in reversed(nearest.items()) if notes.get(title) != text}
+        self._working.warn_once(self._agent, self._problems)
+        nearest: dict[str, str] = {}
+        for fact in found:  # Of one key, the project's own comes first.
+            nearest.setdefault(FACT_NOTE + fact.key, fact.text)
+        best = list(nearest.items())[:_MOST_RECALLED]
+        new = {title: text for title, text in best if notes.get(title) != text}
         notes.update(new)
         return (
             tagged("memory", "\n".join(["Facts that the user keeps:", *new.values()]))
@@ -126,7 +127,7 @@ class Memory(Extension):
                 )
                 if self._summarizer:
                     self._summarizer.submit_idle(self._episodes)
-            self._say_problems()
+            self._working.warn_once(self._agent, self._problems)
         return result
 
     def end_conversation(self) -> None:
@@ -143,7 +144,7 @@ class Memory(Extension):
                     _episode if index is self._episodes else lambda fact: f"Fact: {fact.text}"
                 )
                 lines += map(describe, self._search(index, scope, query, context.check))
-        self._say_problems()
+        self._working.warn_once(self._agent, self._problems)
         nothing = "Memory is unavailable." if self._problems else "Nothing was found."
         return ToolResult("\n\n".join(lines) or nothing, long=True)
 
@@ -153,8 +154,9 @@ class Memory(Extension):
                 return index.search(query, scope, partial(_embed, embedder, check), repr(embedder))
             except ModelError as error:
                 self._embedder = None
-                if self._working.is_news(text := f"Memory is searched by keywords alone. {error}"):
-                    self._agent.emit(events.Notice(self._agent.id, text))
+                self._working.warn_once(
+                    self._agent, [f"Memory is searched by keywords alone. {error}"]
+                )
         return index.search(query, scope)
 
     def _propose(self, arguments: Json) -> Proposal:

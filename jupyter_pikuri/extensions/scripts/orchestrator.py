@@ -43,7 +43,6 @@ class ToolOrchestrator(Extension):
         """`offer` takes each script that worked, for the user to keep as a cell."""
         self._model, self._pool, self._registry = model, pool, registry
         self._variables, self._describe, self._offer = variables, describe, offer
-        self.attempts: list[AttemptRecord] = []
 
     def configure(self, c: Configurator) -> None:
         c.add_tool(Tool(self.run_task, grant=UNASKED, can=["private", "untrusted"]))
@@ -62,8 +61,10 @@ class ToolOrchestrator(Extension):
         copies = encode_variables({name: known[name] for name in variables})
         lines = [f"{name}: {self._describe(known[name])}" for name in variables]
         lines += [f"{t.name}{_signature(t)}: {t.schema['function']['description']}" for t in tools]
-        lines += [f"At most {self._agent.step_limit.max_steps} calls to these functions."] * bool(
-            tools
+        lines += (
+            [f"At most {self._agent.step_limit.max_steps} calls to these functions."]
+            if tools
+            else []
         )
         message = self._agent.parts.secrets.mask("\n".join([f"Task: {task}", *lines]))
         job = _Job(self._agent, context, self._pool, copies, tools)
@@ -83,7 +84,6 @@ class ToolOrchestrator(Extension):
                 written.seconds,
                 step.seconds,
             )
-            self.attempts.append(record)
             job.helper.emit(record)
             if not run or step.status == "ok" or run.outcome == "not copied":
                 break
@@ -96,10 +96,8 @@ class ToolOrchestrator(Extension):
         if not run or step.status != "ok":
             text = f"No script worked in {record.number} of {MOST_ATTEMPTS} attempts. {step.result}"
             return ToolResult.shareable(text, outputs=[], is_error=True)
-        shown, text = (
-            _as_result(run),
-            f"{step.result}\nThe script, which is not in the notebook:\n{script}",
-        )
+        shown = _as_result(run)
+        text = f"{step.result}\nThe script, which is not in the notebook:\n{script}"
         outputs = list(shown.outputs or ())
         if self._offer:
             self._offer(record.script)
@@ -168,13 +166,13 @@ class _Job:
 
     def _propose(self, arguments: Json) -> Proposal:
         question = f"{UNCONTAINED_QUESTION} {self._no_sandbox}"
-        label = "not sandboxed" * bool(self._no_sandbox)
+        label = "not sandboxed" if self._no_sandbox else ""
         return Proposal(
             arguments["code"], question=question, amendable=True, harmless=not label, label=label
         )
 
     def _run_script(self, code: str, context: ToolContext) -> ToolResult:
-        self.script = code if context.amended is None else context.amended
+        self.script = context.as_allowed(code)
         functions = {tool.name: partial(self._call, tool) for tool in self._tools}
         self._run = self._pool.run(
             self.script, self._copies, functions, context.check, not self._no_sandbox

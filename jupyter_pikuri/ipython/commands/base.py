@@ -54,6 +54,11 @@ class Command:
         return self.frontend.path.parent if self.frontend and known else self.session.folder
 
     @property
+    def is_scripted(self) -> bool:
+        """Under `pikuri run`, which must leave the user's own settings as they are."""
+        return bool(self.frontend and not self.frontend.remembers)
+
+    @property
     def may_call_model(self) -> bool:
         """Not in a rerun."""
         return self.session.last_turn_was_live and self.settings.replay != "replay"
@@ -108,14 +113,14 @@ class Command:
         problem = self.session.quietly(change)
         return f" The record was not changed: {problem}" if problem else ""
 
-    def is_first_run(self) -> bool:
-        """Of the running cell, in this kernel or any that left a record."""
+    def claim_cell(self) -> bool:
+        """For what a cell must do once. False if it has, here or by the record."""
         cell_id, spent = current_request(self.session.kernel).cell_id, self.session.spent_cells
-        if not (cell_id and self.frontend):
+        if not cell_id:
             return True
         first = cell_id not in spent
         spent.add(cell_id)
-        if located := self.locate():
+        if self.frontend and (located := self.locate()):
             record = load_record(located)
             if cell_id in record.spent_cells:
                 return False

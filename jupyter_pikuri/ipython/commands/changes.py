@@ -20,7 +20,7 @@ from .base import Command, command
 @command
 def undo_(c: Command) -> str:
     """Take back the last turn's changes to cells and files. Variables are not rolled back."""
-    if not c.is_first_run():
+    if not c.claim_cell():  # Even with nothing to undo now, or a rerun would undo a later turn.
         return "This cell has run before, so it undoes nothing. To undo a turn, use a new cell."
     turn_id = c.options.text
     names = c.session.conversation_names(c.frontend) if turn_id else [c.options.conversation]
@@ -54,7 +54,8 @@ def undo_(c: Command) -> str:
     with suppress(StoreError):
         c.session.resources.memories(c.folder).episodes.withdraw(turn.facts.get("slot", turn.id))
     conversation.tell(f"The user undid your turn {one_line(turn.prompt, 60)!r}. {report}")
-    return report
+    in_a_cell = " Delete its prompt, or running that will ask the model again."
+    return report + in_a_cell if "key" in turn.facts else report
 
 
 @command

@@ -9,6 +9,7 @@ from ...agent.result import TurnEnded
 from ...agent.text import count, one_line
 from ...agent.working import CONVERSATION_ID
 from ...extensions.compaction import FORCE, Compaction
+from ...extensions.memory.stores import split_fact
 from ...extensions.memory.tools import FACT_NOTE
 from ...settings import (
     SettingsError,
@@ -36,8 +37,13 @@ def reset(c: Command) -> str:
 @command
 def delete(c: Command) -> str:
     """Delete the conversation for good, with what earlier resets left in the store."""
-    c.session.resources.memories(c.folder).episodes.forget(c.conversation.owner)
+    if not c.claim_cell():
+        return "This cell has run before, so it deletes nothing. Use a new cell."
+    had_turns = bool(c.conversation.turns)
+    had_turns |= bool(c.session.resources.memories(c.folder).episodes.forget(c.conversation.owner))
     c.conversation.delete()
+    if not had_turns:
+        return f"The conversation {c.options.conversation} had no turns. %agent status lists them."
     return "The conversation is deleted. Outputs in the notebook stay until you clear them."
 
 
@@ -73,7 +79,7 @@ def remember(c: Command) -> str:
         raise AgentError("The setting `memory` is off, so nothing would recall it.")
     memories = c.session.resources.memories(c.folder)
     facts = memories.facts_everywhere if c.options.everywhere else memories.facts
-    key, _, value = text.partition(": ")
+    key, value = split_fact(text)
     old, new = facts.fact(key), facts.remember(key, value, c.options.shareable)
     return f"Remembered: {new}" + (f"\nIt replaces: {old.text}" if old and old.text != new else "")
 
@@ -82,50 +88,44 @@ def remember(c: Command) -> str:
 def memory(c: Command) -> str:
     """List the facts, and what else is remembered."""
     memories, working, lines = c.session.resources.memories(c.folder), c.conversation.working, []
-    for facts, marks in ((memories.facts, []), (memories.facts_everywhere, ["everywhere"])):
+    for facts, marks in (
+        (each, ["everywhere"] if each is memories.facts_everywhere else [])
+        for each in memories.fact_stores
+    ):
         for fact in reversed(facts.entries()):
             told = ", ".join(filter(None, [*marks, fact.audience]))
-            lines.append(f"- {fact.text}" + f" ({told})" * bool(told))
+            lines.append(f"- {fact.text}" + (f" ({told})" if told else ""))
     conversations = count(memories.episodes.conversations(), "conversation")
     held = [*working.tasks, *working.notes]
-    here = ["In this conversation:", *(f"- {each}" for each in held)] * bool(held)
+    here = ["In this conversation:", *(f"- {each}" for each in held)] if held else []
     return "\n".join([*(lines or ["No facts."]), f"{conversations} can be searched.", *here])
 
 
 @command
 def forget(c: Command) -> str:
     """Delete a fact, by its key or its first words."""
-    memories, words = (
-        c.session.resources.memories(c.folder),
-        " ".join(c.options.text.casefold().split()),
-    )
+    memories, words = c.session.resources.memories(c.folder), c.options.text.strip("\"' ")
+    spent = "This cell has run before, so it deletes nothing more. Use a new cell."
     if bool(words) == c.options.conversations:
         raise AgentError("Give either a fact's key, as %agent memory lists it, or --conversations.")
-    if not c.is_first_run():
-        return "This cell has run before, so it deletes nothing. Use a new cell."
     if c.options.conversations:
-        return f"Forgot {count(memories.episodes.forget(), 'turn')} of earlier conversations."
-    near = [
-        (facts, f) for facts in memories[:2] for f in facts.entries() if words in f.text.casefold()
-    ]
-    found = [(facts, f) for facts, f in near if words in (f.key, f.text.casefold())]
-    # A fact that was given without a key is its own.
-    found = found or [
-        (facts, f)
-        for facts, f in near
-        if f.key == f.text.casefold() and f.key.startswith(f"{words} ")
-    ]
-    if len({fact.key for _, fact in found}) != 1:
-        listed = "".join(f"\n- {one_line(fact.text, 100)}" for _, fact in near[:10])
-        return "Nothing was deleted." + (
-            f" Give the whole key of one of these:{listed}" * bool(near) or " No fact matches."
-        )
-    for facts, fact in found:
-        facts.forget(fact.key)
-    if c.conversation.working.notes.pop(FACT_NOTE + fact.key, None):
+        return f"Forgot {count(memories.episodes.forget(), 'turn')}." if c.claim_cell() else spent
+    stores = [memories.facts_everywhere] if c.options.everywhere else memories.fact_stores
+    found = [(facts, fact) for facts in stores for fact in facts.named(words)]
+    if not found:
+        # A rerun would find another fact by the same first words, so these count only once.
+        found = [(facts, fact) for facts in stores for fact in facts.starting(words)]
+        if len(found) != 1:
+            near = [fact.text for facts in stores for fact in facts.search(words)]
+            hint = (
+                f"Give the whole key of one of: {'; '.join(near)}" if near else "No fact matches."
+            )
+            return f"Nothing was deleted. {hint}"
+        if not c.claim_cell():
+            return spent
+    lines = [f"Forgot: {fact.text}" for facts, fact in found if facts.forget(fact.key)]
+    if c.conversation.working.notes.pop(FACT_NOTE + found[0][1].key, None):
         c.conversation.keep_working(lambda working: working)
         c.conversation.tell(f"The user withdrew the fact on {one_line(words, 40)!r}. Disregard it.")
-        return (
-            f"Forgot: {fact.text}\nThis conversation has quoted it. %agent delete removes that too."
-        )
-    return f"Forgot: {fact.text}"
+        lines.append("This conversation has quoted it. %agent delete removes that too.")
+    return "\n".join(lines)

@@ -62,4 +62,4 @@ def context(c: Command) -> str:
         f"[tools]\n{json.dumps(request.tools, ensure_ascii=False)}",
         as_script(request.messages),
     ]
-    return "\n\n".join(parts + ["[It will be compacted before it is sent.]"] * due)
+    return "\n\n".join(parts + (["[It will be compacted before it is sent.]"] if due else []))
