@@ -19,8 +19,12 @@ SLEEPS = {
 }
 
 
-def stop_and_check(kernel, provider, ran):
-    queued = kernel.start("queued = True")
+def start(kernel, source="%%agent\nGo", **options):
+    """With a cell behind it, sent early so that it cannot arrive after the interrupt."""
+    return kernel.start(source, **options), kernel.start("queued = True")
+
+
+def stop_and_check(kernel, provider, ran, queued):
     kernel.interrupt()
     kernel.finish(ran)
     assert ran.error == "Agent turn cancelled." and "cancelled" in ran.text
@@ -37,11 +41,11 @@ def stop_and_check(kernel, provider, ran):
 def test_while_waiting_or_streaming(text, each_kernel, provider):
     each_kernel.do("kept = 1")
     provider.will(Say([*text, HANG]))
-    ran = each_kernel.start("%%agent\nGo")
+    ran, queued = start(each_kernel)
     each_kernel.read(
         ran, lambda: provider.hanging.is_set() and "".join(text).strip() in ran.everything
     )
-    stop_and_check(each_kernel, provider, ran)
+    stop_and_check(each_kernel, provider, ran, queued)
     assert provider.hung_up.wait(10)
     assert "".join(text).strip() in provider.requests[-1].body["messages"][-2]["content"]
 
@@ -49,17 +53,17 @@ def test_while_waiting_or_streaming(text, each_kernel, provider):
 def test_while_waiting_to_retry(each_kernel, provider):
     each_kernel.do("kept = 1")
     provider.will(Fail(429, headers={"Retry-After": "100"}))
-    ran = each_kernel.start("%%agent\nGo")
+    ran, queued = start(each_kernel)
     each_kernel.read(ran, lambda: "Retry 1 of 4 in 100.0 s" in ran.everything)
-    stop_and_check(each_kernel, provider, ran)
+    stop_and_check(each_kernel, provider, ran, queued)
 
 
 def test_while_asking(each_kernel, provider):
     each_kernel.do("kept = 1")
     provider.will(Say(calls=[("insert_cell", {"source": "later = 1"})]))
-    ran = each_kernel.start("%%agent --approve ask\nGo", stdin=True)
+    ran, queued = start(each_kernel, "%%agent --approve ask\nGo", stdin=True)
     each_kernel.read(ran, lambda: "needs approval" in ran.everything)
-    stop_and_check(each_kernel, provider, ran)
+    stop_and_check(each_kernel, provider, ran, queued)
 
 
 @pytest.mark.parametrize("how", SLEEPS)
@@ -73,11 +77,11 @@ def test_while_running_code(how, each_kernel, provider):
     def sleepers():
         return [child for child in process.children(True) if child.name() == "sleep"]
 
-    ran = each_kernel.start("%%agent\nGo")
+    ran, queued = start(each_kernel)
     each_kernel.read(
         ran, lambda: "started" in ran.everything and (how not in ("shell", "child") or sleepers())
     )
-    stop_and_check(each_kernel, provider, ran)
+    stop_and_check(each_kernel, provider, ran, queued)
     assert "(stopped" in ran.text and "(not run" in ran.text
     wait_for(lambda: all(child.status() == "zombie" for child in sleepers()))
 

@@ -56,7 +56,7 @@ class Project:
         process = self.start(program, *arguments, **variables)
         said = process.communicate(timeout=170)[0]
         assert process.returncode == expect, said
-        assert "Traceback (most recent call last):\n  File" not in said
+        assert "Traceback (most recent call last):\n  File" not in said, said
         return said
 
     def pikuri(self, *arguments, **options):
