@@ -1,14 +1,19 @@
+import itertools
 import sqlite3
 import stat
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
+from support.protocols import for_path
 
 from jupyter_pikuri import Agent, ModelError
 from jupyter_pikuri.conversations.conversation import Conversation, Turn
 from jupyter_pikuri.conversations.keeper import TurnKeeper
 from jupyter_pikuri.conversations.store import Address, MessageStore
+from jupyter_pikuri.ipython.interrupts import TurnControl
+from jupyter_pikuri.models.outgoing import for_model
 from jupyter_pikuri.testing import Scripted, ScriptedModel, call
 from jupyter_pikuri.transcript.conversation import turn_html
 
@@ -100,3 +105,45 @@ def test_what_a_full_disk_refused_is_stored_once_there_is_room(path, new_rig):
     assert (
         stored.history.messages == conversation.history.messages and not conversation.store_problem
     )
+
+
+def test_an_interrupt_at_any_line_leaves_a_valid_conversation_here_and_in_the_store(path):
+    store, strict = MessageStore(path), for_path("/chat/completions")
+    for moment in itertools.count():
+        conversation, control = (
+            Conversation(store, Address(str(moment), "a")),
+            TurnControl(lambda: None, False),
+        )
+        lines = itertools.count()
+
+        def interrupt(frame, event, argument, moment=moment, lines=lines, control=control):
+            ours = frame.f_globals["__name__"].endswith(
+                ("loop", "history", "keeper", "conversation")
+            )
+            if ours and event == "line" and next(lines) == moment:
+                control._on_signal()
+            return interrupt if ours else None
+
+        def agent(*script, conversation=conversation, **options):
+            keeper = TurnKeeper(conversation, Turn())
+            return Agent(
+                ScriptedModel(script),
+                history=conversation.history,
+                configure=lambda c: c.add_extension(keeper),
+                **options,
+            )
+
+        first = agent(call("missing"), "One", cancellable=control)
+        with suppress(KeyboardInterrupt), control.interruptible():
+            sys.settrace(interrupt)
+            first.run_loop("Go")
+        sys.settrace(None)
+        assert agent("Two").run_loop("Again").status == "done"
+        for each in (conversation, Conversation(store, conversation.address)):
+            messages = for_model(each.history.messages, "", vision=False)
+            assert not strict.fault({"messages": messages}) and messages[-1]["content"] == "Two", (
+                moment
+            )
+        if not control.cancelled:
+            break
+    assert moment > 100

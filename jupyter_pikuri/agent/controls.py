@@ -7,6 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 from .model import dollars
 from .result import Halted
@@ -35,6 +36,10 @@ class Cancellable:
         """End the turn if it was cancelled. Long-running tools should call this often."""
         if self.cancelled:
             raise Halted("cancelled", "Stopped by the user.")
+
+    def put_off(self) -> AbstractContextManager[object]:
+        """For bookkeeping, which a host's interrupt must not tear in two."""
+        return nullcontext()
 
 
 class StepLimit:

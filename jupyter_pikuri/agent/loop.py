@@ -26,6 +26,7 @@ class Turn:
         self._model = ModelCaller(agent)
         self._tools = Dispatcher(agent)
         self._mask = agent.parts.secrets.mask
+        self._result: TurnResult | None = None
         self._history.settle()
         self._start = len(self._history.messages)
 
@@ -33,6 +34,7 @@ class Turn:
         try:
             self._begin(prompt)
             self._loop()
+            return self._finish("done", "")
         except TurnEnded as ended:
             result = self._finish(ended.status, ended.reason)
             if isinstance(ended, Halted) and self._agent.parent:
@@ -50,7 +52,6 @@ class Turn:
                 return self._finish(ended.status, ended.reason)
             self._finish("cancelled", "Stopped by the user.")
             raise
-        return self._finish("done", "")
 
     def _begin(self, prompt: str) -> None:
         agent = self._agent
@@ -96,6 +97,12 @@ class Turn:
         raise TurnEnded("incomplete", f"The limit of {limit} is spent. Raise --max-steps to go on.")
 
     def _finish(self, status: TurnStatus, why: str, error: Exception | None = None) -> TurnResult:
+        with self._agent.cancellable.put_off():
+            # An interrupt may come just after the end, which then stands.
+            self._result = self._result or self._settle(status, why, error)
+            return self._result
+
+    def _settle(self, status: TurnStatus, why: str, error: Exception | None) -> TurnResult:
         agent, history, why = self._agent, self._history, " ".join(self._mask(why).split())
         # A prompt that the provider refused would make it refuse every later request too.
         refused = status == "failed" and not self._model.replies

@@ -34,7 +34,13 @@ class TurnKeeper(Extension):
     def _hear(self, event: events.Event) -> None:
         if isinstance(events.innermost(event), events.ToolOutput | events.Progress):
             return  # The call's result holds its outputs.
-        if self._deltas and type(event) is not type(self._deltas[0]):
+        if self._deltas and isinstance(event, type(self._deltas[0])):
+            return self._deltas.append(event)
+        with self._agent.cancellable.put_off():
+            self._note(event)
+
+    def _note(self, event: events.Event) -> None:
+        if self._deltas:
             self._keep(replace(self._deltas[0], text="".join(d.text for d in self._deltas)))
             self._deltas = []
         if isinstance(event, _Delta):

@@ -75,6 +75,15 @@ class TurnControl(Cancellable):
             raise KeyboardInterrupt
 
     @contextmanager
+    def put_off(self) -> Iterator[None]:
+        """An interrupt in here is noted, and ends the turn at its next check."""
+        before, self._interruptible = self._interruptible, False
+        try:
+            yield
+        finally:
+            self._interruptible = before
+
+    @contextmanager
     def installed(self) -> Iterator[None]:
         """Outside `interruptible`, an interrupt is only noted, so that it tears nothing down."""
         with ExitStack() as stack:
