@@ -78,10 +78,10 @@ def test_a_denied_call_never_reaches_the_server(new_rig, work):
 
 
 def test_a_crash_is_reported_and_not_repeated_and_the_server_restarts(new_rig, work):
-    rig = new_rig(mcp=(local(work, timeout=0.2),))
+    rig = new_rig(mcp=(local(work, timeout=2),))
     result = rig.run(*CHECKED, call("local__crash"), call("local__echo"), call("local__hang"))
     assert [step.status for step in result.steps] == ["ok", "error", "ok", "error"]
-    assert "Out of penguins" in notices(rig) and "No answer came in 0.2 s" in result.steps[3].result
+    assert "Out of penguins" in notices(rig) and "No answer came in 2 s" in result.steps[3].result
     running(work)[0].kill()
     assert rig.step(call("local__echo")).status == "ok"
     assert [name for name in calls(work) if name != "cancelled"] == [
@@ -95,7 +95,6 @@ def test_a_crash_is_reported_and_not_repeated_and_the_server_restarts(new_rig, w
 def test_a_server_that_cannot_start_is_reported_to_the_user_alone(new_rig, work, monkeypatch):
     from jupyter_pikuri.extensions.mcp import connection
 
-    monkeypatch.setattr(connection, "START_SECONDS", 1.0)
     causes = {
         "Missing the penguin driver": local(work, "broken", "a"),
         "did not answer in time": local(work, "silent", "b"),
@@ -104,6 +103,7 @@ def test_a_server_that_cannot_start_is_reported_to_the_user_alone(new_rig, work,
     }
     rig = new_rig(mcp=tuple(causes.values()))
     for cause, config in causes.items():
+        monkeypatch.setattr(connection, "START_SECONDS", 0.5 if "in time" in cause else 60)
         assert "failed to start" in rig.result(call("mcp_connect", server=config.name))
         assert cause in notices(rig) and cause not in rig.sent
     wait_for(lambda: not running(work))

@@ -13,7 +13,7 @@ from dataclasses import replace
 import pytest
 from support.kernels import ROOT
 
-from jupyter_pikuri import AgentConfig, Settings, __version__, build_agent
+from jupyter_pikuri import AgentConfig, SemanticMemory, Settings, __version__, build_agent
 from jupyter_pikuri.conversations.conversation import Conversation
 from jupyter_pikuri.conversations.store import Address, MessageStore
 from jupyter_pikuri.ipython.commands import COMMANDS
@@ -118,6 +118,19 @@ def test_a_store_of_format_1_opens_whole(tmp_path):
         text in turn_html(turn)
         for text in ("Add a cell", "Thinking", "x = 1", "In euros", "Retry 1")
     )
+
+
+def test_helpers_turns_and_a_memory_of_format_1_open_whole(tmp_path):
+    for name in ("helpers", "memory"):
+        sqlite3.connect(tmp_path / name).executescript(
+            (ROOT / f"tests/stored/{name}-1.sql").read_text()
+        )
+    conversation = Conversation(MessageStore(tmp_path / "helpers"), Address("", "notebook"))
+    page = turn_html(conversation.turns[0])
+    assert all(text in page for text in ("file_miner 0", "Attempt 1: ok", "▶ Add", "It is 42"))
+    assert conversation.working.tasks == ["[>] Add"]
+    (fact,) = SemanticMemory(tmp_path / "memory").search("revenues")
+    assert (fact.text, fact.audience) == ("Revenue: in cents", "shareable")
 
 
 @pytest.mark.parametrize("layer", LAYERS)

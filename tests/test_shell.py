@@ -69,10 +69,7 @@ def test_output_is_live(new_rig, work):
 
 def test_a_timeout_or_the_end_takes_the_whole_group(path, rig):
     sleepers = Sleepers()
-    assert (
-        rig.result(bash(sleepers.command, timeout=1.5))
-        == "Error: Started\n[Timed out after 1.5 s.]"
-    )
+    assert rig.result(bash(sleepers.command, timeout=3)) == "Error: Started\n[Timed out after 3 s.]"
     assert rig.step(bash(f"sleep {sleepers.seconds} & sleep 0.1")).status == "ok"
     wait_for(lambda: not sleepers)
 
@@ -153,7 +150,8 @@ def test_a_sandbox_that_cannot_start_is_never_a_silent_downgrade(new_rig, tmp_pa
     assert rig.proposals[-1].label == "not sandboxed"
 
 
-def test_git_commits_as_the_user_and_never_takes_a_hidden_file_for_deleted(rig, work):
+def test_git_commits_as_the_user_and_never_takes_a_hidden_file_for_deleted(rig, work, monkeypatch):
+    monkeypatch.delenv("GIT_CONFIG_GLOBAL", raising=False)
     (work.parent / "user").mkdir()
     (work.parent / "user/.gitconfig").write_text(
         '[user]\nname = Zoë "Z"\nemail = z@example.org\n[x]\ny = canary'

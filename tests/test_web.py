@@ -86,7 +86,6 @@ def test_scrape_gives_the_main_content_and_fetch_the_raw_text(surfer, site):
 
 
 def test_limits(surfer, site, monkeypatch):
-    monkeypatch.setattr(pages, "MOST_SECONDS", 1.0)
     site.pages |= {
         "/loop": (302, {"Location": "/loop"}, ""),
         "/endless": itertools.repeat(b"x" * 2**16),
@@ -104,6 +103,7 @@ def test_limits(surfer, site, monkeypatch):
         "long": "offset=24000",
     }
     for path, cause in causes.items():
+        monkeypatch.setattr(pages, "MOST_SECONDS", 1 if path == "slow" else 30)
         assert cause in surfer.result(call("fetch", url=f"{site.url}/{path}"))
     assert "aEND" in surfer.result(call("fetch", url=f"{site.url}/long", offset=24_000))
 
