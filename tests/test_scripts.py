@@ -134,6 +134,26 @@ def test_limits_and_dead_workers(pool, monkeypatch):
     assert pool.run("6 * 7").output == "42\n"
 
 
+def test_a_worker_that_dies_as_it_is_taken_is_replaced_but_no_script_runs_twice(pool, monkeypatch):
+    take = pool._take
+
+    def take_a_dying_one(contained):
+        taken = take(contained)
+        for member in [*psutil.Process(taken.pid).children(recursive=True), taken]:
+            with suppress(psutil.Error):
+                member.kill()
+        return taken
+
+    pool.warm(wait=True)
+    monkeypatch.setattr(pool, "_take", take_a_dying_one)
+    assert pool.run("6 * 7").output == "42\n"
+    monkeypatch.undo()
+    calls = []
+    functions = {"count": lambda args, kwargs: calls.append(1)}
+    assert pool.run("count(); import os; os._exit(3)", functions=functions).outcome == "crashed"
+    assert calls == [1]
+
+
 def test_failures_go_back_four_times_at_most_and_outside_the_chat(new_rig, pool):
     writer = ScriptedModel(
         ["```python\nx = 1\n1 / 0\n```", "So:\n```\nprint(42)\n```", *["oops("] * 4], cost=0.25

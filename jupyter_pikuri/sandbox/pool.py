@@ -94,10 +94,15 @@ class SandboxPool:
     ) -> ScriptRun:
         """`variables` come from `encode_variables`. With no sandbox, `contained` must be False."""
         variables, functions = variables or {}, functions or {}
-        exchange = _Exchange(self._take(contained), functions, self._output)
         task = {"script": script, "variables": list(variables), "functions": list(functions)}
         try:
-            return exchange.run([encode(task), *variables.values()], self._timeout, check)
+            # A worker that is dying still looks alive. If it never began, a fresh one is safe.
+            for get_worker in (self._take, self._start):
+                exchange = _Exchange(get_worker(contained), functions, self._output)
+                result = exchange.run([encode(task), *variables.values()], self._timeout, check)
+                if exchange.began or result.outcome != "crashed":
+                    break
+            return result
         finally:
             self.warm()
 
@@ -116,6 +121,7 @@ class _Exchange:
         self._running, self._functions, self._most_output = running, functions, most_output
         self._result, self._printed = ScriptRun(), OutputLog()
         self._unread: list[str] = []
+        self.began = False
         self._heard = {"stdout": 0, "stderr": 0}
 
     def _send(self, pieces: Sequence[bytes]) -> None:
@@ -162,7 +168,11 @@ class _Exchange:
             *lines, rest = "".join(self._unread).split("\n")
             self._unread = [rest]
             for line in lines:
-                self._act(json.loads(line))
+                message = json.loads(line)
+                if "began" in message:
+                    self.began = True
+                else:
+                    self._act(message)
         return time.monotonic() - started
 
     def _act(self, message: Json) -> None:

@@ -85,6 +85,7 @@ def main(memory: int) -> NoReturn:
     _warm_up()
     send(ready=True)
     task = _decode(incoming)
+    send(began=True)
     stage = "not copied"
     try:
         with contextlib.suppress(ValueError):  # macOS refuses it.
